@@ -1,0 +1,55 @@
+cmake_minimum_required(VERSION 3.25)
+project(onnx-rewrite VERSION 0.1.0 LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
+option(ONNX_REWRITE_TESTS "Build the unit tests" ON)
+
+find_package(Protobuf CONFIG REQUIRED)
+find_package(ONNX CONFIG REQUIRED)
+find_package(CLI11 CONFIG REQUIRED)
+find_package(fmt CONFIG REQUIRED)
+find_package(spdlog CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+find_package(OpenBLAS CONFIG REQUIRED)
+find_package(TBB CONFIG REQUIRED)
+find_package(Eigen3 CONFIG REQUIRED)
+find_library(XXHASH_LIBRARY xxhash REQUIRED)
+
+# Fused multiply-adds would make folded weights depend on the compiler's choices.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+
+include(cmake/layer.cmake)
+
+# Each layer may use only those that it names, and theirs.
+add_layer(ir src/ir USES fmt::fmt)
+add_layer(io src/io USES ir HIDES ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
+add_layer(schema src/schema USES io HIDES ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
+add_layer(ops src/ops USES ir HIDES ${OpenBLAS_LIBRARIES} TBB::tbb Eigen3::Eigen)
+add_layer(eval src/eval USES ops schema)
+add_layer(shape src/shape USES eval)
+add_layer(rewrite src/rewrite USES shape)
+add_layer(verify src/verify USES eval)
+add_layer(passes passes USES rewrite HIDES ${XXHASH_LIBRARY})
+add_layer(report src/report USES verify HIDES nlohmann_json::nlohmann_json)
+add_layer(api src/api USES passes verify report)
+
+file(GLOB app_sources CONFIGURE_DEPENDS apps/onnx-rewrite/*.cpp)
+if(app_sources)
+  add_executable(onnx-rewrite ${app_sources})
+  target_link_libraries(onnx-rewrite PRIVATE api CLI11::CLI11 spdlog::spdlog)
+endif()
+
+if(ONNX_REWRITE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,10 @@
+# add_layer(NAME FOLDER USES targets... HIDES targets...)
+# A static library of the folder's sources. Its headers may include those of USES, but not of HIDES.
+function(add_layer name folder)
+  cmake_parse_arguments(PARSE_ARGV 2 layer "" "" "USES;HIDES")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.h)
+  add_library(${name} STATIC ${sources} ${PROJECT_SOURCE_DIR}/src/ir/error.h)
+  set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX)
+  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${name} PUBLIC ${layer_USES} PRIVATE ${layer_HIDES})
+endfunction()

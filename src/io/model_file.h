@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/model.h"
+
+namespace onnx_rewrite::io {
+
+struct LoadedModel {
+  Model model;
+  /// The model file and its external data together.
+  uint64_t file_bytes = 0;
+  bool had_external_data = false;
+  /// Initializers that left the inputs because the exporter had listed all of them there.
+  std::vector<std::string> dropped_inputs = {};
+};
+
+/// Reads the structure and leaves large tensors deferred, in their files.
+/// Throws Error, naming the file, the node and the cause.
+LoadedModel load_model(const std::filesystem::path& path);
+
+/// Parses ONNX's text syntax.
+Model parse_model_text(std::string_view text);
+
+enum class ConstantForm : uint8_t { Initializers, Nodes };
+
+struct SaveOptions {
+  ConstantForm constants = ConstantForm::Initializers;
+  /// Large tensors go to PATH.data. They also do if the model is over protobuf's 2 GiB.
+  bool external_data = false;
+};
+
+/// Replaces `path` only once the new file is complete; it may be the file that was loaded.
+/// Each value's `declared` type becomes its value_info. Returns the bytes written.
+uint64_t save_model(const Model& model, const std::filesystem::path& path,
+                    const SaveOptions& options = {});
+
+}  // namespace onnx_rewrite::io

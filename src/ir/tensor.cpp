@@ -1,0 +1,134 @@
+#include "ir/tensor.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <new>
+
+#include "ir/error.h"
+
+namespace onnx_rewrite {
+namespace {
+
+// Leaves room to count the bits of the widest element type.
+constexpr int64_t kMaxElements = int64_t{1} << 55;
+
+}  // namespace
+
+int64_t element_count(std::span<const int64_t> sizes) {
+  int64_t count = 1;
+  bool empty = false;
+  for (const int64_t size : sizes) {
+    if (size < 0) fail("shape [{}] has a negative size", fmt::join(sizes, ","));
+    empty = empty || size == 0;
+    if (__builtin_mul_overflow(count, std::max<int64_t>(size, 1), &count) || count > kMaxElements) {
+      fail("shape [{}] overflows", fmt::join(sizes, ","));
+    }
+  }
+  return empty ? 0 : count;
+}
+
+size_t byte_count(DataType type, int64_t elements) {
+  return static_cast<size_t>((elements * bits_of(type) + 7) / 8);
+}
+
+void TensorSource::read(size_t offset, std::span<std::byte> into) const {
+  const Bytes whole = load();
+  std::copy_n(whole.get() + offset, into.size(), into.begin());
+}
+
+Tensor::Tensor(DataType type, Ints sizes)
+    : type_(type), sizes_(std::move(sizes)), count_(element_count(sizes_)) {}
+
+Tensor Tensor::uninitialized(DataType type, Ints sizes) {
+  Tensor tensor(type, std::move(sizes));
+  if (bits_of(type) == 0) throw Unsupported(fmt::format("cannot allocate {}", describe(tensor)));
+  if (tensor.byte_size() > kMaxBytes) {
+    throw Unsupported(
+        fmt::format("{} is over the limit of {} GiB", describe(tensor), kMaxBytes >> 30));
+  }
+  tensor.bytes_ = Bytes(static_cast<std::byte*>(::operator new(tensor.byte_size())),
+                        [](std::byte* bytes) { ::operator delete(bytes); });
+  return tensor;
+}
+
+Tensor Tensor::zeros(DataType type, Ints sizes) {
+  Tensor tensor = uninitialized(type, std::move(sizes));
+  std::ranges::fill(tensor.mutable_bytes(), std::byte{0});
+  return tensor;
+}
+
+Tensor Tensor::resident(DataType type, Ints sizes, Bytes bytes) {
+  Tensor tensor(type, std::move(sizes));
+  tensor.bytes_ = std::move(bytes);
+  return tensor;
+}
+
+Tensor Tensor::deferred(DataType type, Ints sizes, std::shared_ptr<const TensorSource> source) {
+  Tensor tensor(type, std::move(sizes));
+  tensor.source_ = std::move(source);
+  return tensor.byte_size() <= kResidentBytes ? tensor.load() : tensor;
+}
+
+Tensor Tensor::of_strings(Ints sizes, std::vector<std::string> strings) {
+  Tensor tensor(DataType::String, std::move(sizes));
+  tensor.expect_count(strings.size());
+  tensor.strings_ = std::make_shared<const std::vector<std::string>>(std::move(strings));
+  return tensor;
+}
+
+Tensor Tensor::load() const {
+  return source_ ? resident(type_, sizes_, source_->load()) : *this;
+}
+
+Tensor Tensor::view_as(Ints sizes) const {
+  if (element_count(sizes) != count_) {
+    fail("{} cannot be viewed as [{}]", describe(*this), fmt::join(sizes, ","));
+  }
+  Tensor view = *this;
+  view.sizes_ = std::move(sizes);
+  return view;
+}
+
+bool Tensor::shares_storage_with(const Tensor& other) const {
+  return bytes_ == other.bytes_ && source_ == other.source_ && strings_ == other.strings_ &&
+         byte_size() == other.byte_size();
+}
+
+const std::vector<std::string>& Tensor::strings() const {
+  if (!strings_) fail("expected strings, but got {}", describe(*this));
+  return *strings_;
+}
+
+void Tensor::expect_count(size_t count) const {
+  if (count != static_cast<size_t>(count_)) {
+    fail("{} elements do not fill {}", count, describe(*this));
+  }
+}
+
+std::byte* Tensor::address() const {
+  if (source_) throw std::logic_error("a deferred tensor was read without load()");
+  return bytes_.get();
+}
+
+std::byte* Tensor::address(size_t element_bytes) const {
+  if (element_bytes * 8 != static_cast<size_t>(bits_of(type_))) {
+    fail("{} does not have elements of {} bytes", describe(*this), element_bytes);
+  }
+  return address();
+}
+
+bool identical(const Tensor& a, const Tensor& b) {
+  if (a.type() != b.type() || a.sizes() != b.sizes()) return false;
+  if (a.shares_storage_with(b)) return true;
+  if (a.type() == DataType::String) return a.strings() == b.strings();
+  const Tensor left = a.load();
+  const Tensor right = b.load();
+  return std::ranges::equal(left.bytes(), right.bytes());
+}
+
+std::string describe(const Tensor& tensor) {
+  return fmt::format("{}[{}]", name_of(tensor.type()), fmt::join(tensor.sizes(), ","));
+}
+
+}  // namespace onnx_rewrite
