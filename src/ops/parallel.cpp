@@ -1,0 +1,65 @@
+#include "ops/parallel.h"
+
+#include <oneapi/tbb/global_control.h>
+#include <oneapi/tbb/info.h>
+#include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/task_arena.h>
+
+#include <algorithm>
+#include <atomic>
+#include <memory>
+#include <mutex>
+
+namespace onnx_rewrite::ops {
+namespace {
+
+struct Pool {
+  explicit Pool(int threads)
+      : limit(tbb::global_control::max_allowed_parallelism, threads), arena(threads) {}
+
+  tbb::global_control limit;
+  tbb::task_arena arena;
+};
+
+std::atomic<int> requested_threads = 0;
+
+// Made on first use, so that a run over small tensors starts no thread.
+tbb::task_arena& arena_of(int threads) {
+  static std::mutex mutex;
+  static std::unique_ptr<Pool> pool;
+  const std::scoped_lock lock(mutex);
+  if (!pool || pool->arena.max_concurrency() != threads) {
+    pool.reset();
+    pool = std::make_unique<Pool>(threads);
+  }
+  return pool->arena;
+}
+
+}  // namespace
+
+void set_thread_count(int threads) {
+  requested_threads = std::max(threads, 0);
+}
+
+int thread_count() {
+  if (const int threads = requested_threads; threads > 0) return threads;
+  static const int cores = tbb::info::default_concurrency();
+  return cores;
+}
+
+void detail::run_ranges(int64_t count, int64_t grain,
+                        const std::function<void(int64_t, int64_t)>& body) {
+  if (count <= 0) return;
+  grain = std::clamp<int64_t>(grain, 1, count);
+  const int64_t ranges = (count + grain - 1) / grain;
+  const auto run = [&](int64_t range) {
+    body(range * grain, std::min(count, (range + 1) * grain));
+  };
+  if (ranges == 1 || thread_count() == 1) {
+    for (int64_t range = 0; range < ranges; ++range) run(range);
+    return;
+  }
+  arena_of(thread_count()).execute([&] { tbb::parallel_for(int64_t{0}, ranges, run); });
+}
+
+}  // namespace onnx_rewrite::ops
