@@ -42,6 +42,7 @@ add_layer(verify src/verify USES eval)
 add_layer(passes passes USES rewrite HIDES ${XXHASH_LIBRARY})
 add_layer(report src/report USES verify HIDES nlohmann_json::nlohmann_json)
 add_layer(api src/api USES passes verify report)
+target_compile_definitions(api PRIVATE ONNX_REWRITE_VERSION="${PROJECT_VERSION}")
 
 file(GLOB app_sources CONFIGURE_DEPENDS apps/onnx-rewrite/*.cpp)
 if(app_sources)

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+namespace CLI {  // NOLINT(readability-identifier-naming)
+class App;
+}
+
+namespace onnx_rewrite::app {
+
+enum class ExitCode : uint8_t { Success = 0, CheckFailed = 1, BadInput = 2 };
+
+/// What a command does once its flags are parsed. It reports bad input by throwing Error.
+using Action = std::function<ExitCode()>;
+
+// Each of these declares its description and flags on `command`.
+Action define_rewrite_command(CLI::App& command);
+
+}  // namespace onnx_rewrite::app

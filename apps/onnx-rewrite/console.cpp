@@ -1,0 +1,42 @@
+#include "apps/onnx-rewrite/console.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "report/printable.h"
+
+namespace onnx_rewrite::app {
+namespace {
+
+constexpr const char* kClearLine = "\r\x1b[K";
+
+void print_labelled(std::string_view label, std::string_view message) {
+  fmt::print(stderr, "{}: {}\n", label, report::printable_paragraph(message));
+}
+
+}  // namespace
+
+void print_error(std::string_view message, const std::vector<std::string>& notes) {
+  print_labelled("error", message);
+  for (const std::string& note : notes) print_labelled("note", note);
+}
+
+void print_warning(std::string_view message) {
+  print_labelled("warning", message);
+}
+
+ProgressLine::ProgressLine() : on_terminal_(isatty(STDERR_FILENO) != 0) {}
+
+ProgressLine::~ProgressLine() {
+  if (!shown_.empty()) std::fputs(kClearLine, stderr);
+}
+
+void ProgressLine::show(std::string_view text) {
+  if (!on_terminal_ || text == shown_) return;
+  shown_ = text;
+  fmt::print(stderr, "{}{}", kClearLine, report::printable(text));
+}
+
+}  // namespace onnx_rewrite::app

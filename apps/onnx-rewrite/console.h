@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace onnx_rewrite::app {
+
+// These write to standard error. Text may come from a model: it cannot control the terminal.
+void print_error(std::string_view message, const std::vector<std::string>& notes = {});
+void print_warning(std::string_view message);
+
+/// One line on standard error that is redrawn in place, if that is a terminal.
+class ProgressLine {
+ public:
+  ProgressLine();
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+  ~ProgressLine();
+
+  void show(std::string_view text);
+
+ private:
+  bool on_terminal_;
+  std::string shown_;
+};
+
+}  // namespace onnx_rewrite::app

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "ir/datum.h"
+#include "ir/model.h"
+
+namespace onnx_rewrite::verify {
+
+/// What the user has settled, by the input's name.
+struct GivenInputs {
+  std::map<std::string, Ints> sizes = {};
+  std::map<std::string, Tensor> data = {};
+};
+
+/// The model's input of this name; the empty name stands for the only one without a default.
+/// Throws Error, listing the inputs, if there is none.
+Value& input_named(const Model& model, const std::string& name);
+
+/// Spells out the empty name. Throws Error if anything contradicts the inputs' declared types.
+GivenInputs checked(const Model& model, const GivenInputs& given);
+
+/// One datum for each input of the model: what is given, else its default, else seeded values that
+/// its readers accept, at small sizes that suit the graph.
+Data seeded_inputs(const Model& model, const GivenInputs& given, uint64_t seed);
+
+/// One element for each input of the model.
+using InputSizes = std::vector<Ints>;
+
+/// How the values of one run are drawn.
+struct Draw {
+  enum class Integers : uint8_t { ForReaders, ZeroOrOne, One };
+  enum class Defaults : uint8_t { Keep, OverrideFloats, OverrideAll };
+
+  uint64_t seed = 0;
+  /// The standard deviation of floats.
+  double amplitude = 1;
+  bool positive = false;
+  Integers integers = Integers::ForReaders;
+  Defaults defaults = Defaults::Keep;
+  /// Bit i is the first element of the i-th mask or boolean input; its last is the opposite.
+  uint64_t flags = ~uint64_t{0};
+};
+
+/// Throws Unsupported if an input is huge, or of a type that can't be drawn.
+Data draw_inputs(const Model& model, const InputSizes& sizes, const GivenInputs& given,
+                 const Draw& draw);
+
+}  // namespace onnx_rewrite::verify

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <algorithm>
+#include <initializer_list>
+#include <string_view>
+
+#include "ir/graph.h"
+
+namespace onnx_rewrite::verify {
+
+inline bool is_any(const Node& node, std::initializer_list<std::string_view> ops) {
+  return node.domain.empty() && std::ranges::find(ops, node.op_type) != ops.end();
+}
+
+/// The result has the first input's elements, in the same order.
+inline bool only_reshapes(const Node& node) {
+  return is_any(node, {"Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"});
+}
+
+/// Each element of the result is a copy of one of the first input's.
+inline bool only_moves_elements(const Node& node) {
+  return only_reshapes(node) || is_any(node, {"DepthToSpace", "Expand", "Gather", "Slice",
+                                              "SpaceToDepth", "Split", "Tile", "Transpose"});
+}
+
+}  // namespace onnx_rewrite::verify
