@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "ir/tensor.h"
+
+namespace onnx_rewrite::io {
+
+/// A regular file that is being read. It stays readable when another takes its name.
+/// Errors on opening give the cause alone, since the caller knows what the file is for.
+class InputFile {
+ public:
+  explicit InputFile(std::filesystem::path path);
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+  ~InputFile();
+
+  uint64_t size() const { return size_; }
+  /// Whether `path` leads to this very file.
+  bool is_at(const std::filesystem::path& path) const;
+  void read(uint64_t offset, std::span<std::byte> into) const;
+  /// Unmapped when the last copy of the result is dropped. `size` must not be zero.
+  Bytes map(uint64_t offset, size_t size) const;
+  /// Gives the descriptor back, so that the file is opened anew for each access.
+  void release_descriptor();
+
+ private:
+  class Access;
+
+  std::filesystem::path path_;
+  int descriptor_ = -1;
+  uint64_t size_ = 0;
+  uint64_t device_ = 0;
+  uint64_t inode_ = 0;
+};
+
+struct FileSlice {
+  std::shared_ptr<const InputFile> file;
+  uint64_t offset = 0;
+  uint64_t size = 0;
+};
+
+/// A deferred tensor. Throws Error unless the slice has exactly the bytes that it needs.
+Tensor tensor_in_file(DataType type, Ints sizes, FileSlice slice);
+/// Throws Error unless a tensor of this type and these sizes has `bytes` bytes.
+void expect_byte_count(DataType type, const Ints& sizes, uint64_t bytes);
+
+/// A whole file, mapped for as long as this lives. Throws Error if the file is empty.
+class MappedFile {
+ public:
+  explicit MappedFile(const std::filesystem::path& path);
+
+  std::string_view contents() const;
+  /// Where a part of `contents()` lies in the file.
+  FileSlice slice_of(std::string_view part) const;
+  const std::shared_ptr<const InputFile>& file() const { return file_; }
+
+ private:
+  std::shared_ptr<const InputFile> file_;
+  Bytes bytes_;
+};
+
+/// The system's words for `errno`.
+std::string last_system_error();
+
+}  // namespace onnx_rewrite::io

@@ -1,0 +1,158 @@
+#include "io/layout.h"
+
+#include <algorithm>
+
+#include "ir/error.h"
+#include "ir/order.h"
+
+namespace onnx_rewrite::io {
+namespace {
+
+bool is_digit(char letter) {
+  return letter >= '0' && letter <= '9';
+}
+
+std::string as_identifier(std::string name) {
+  for (char& letter : name) {
+    const bool is_alpha = (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z');
+    if (!is_alpha && !is_digit(letter)) letter = '_';
+  }
+  return name.empty() || is_digit(name.front()) ? "v" + name : name;
+}
+
+bool is_cheap_to_copy(const Value& value) {
+  constexpr int64_t kMaxStrings = 16;
+  if (!value.is_constant()) return false;
+  if (value.data->type() == DataType::String) return value.data->count() <= kMaxStrings;
+  return value.data->byte_size() <= 256;
+}
+
+}  // namespace
+
+std::string NameMaker::make(const std::string& wish) {
+  const std::string stem = as_identifier(wish);
+  size_t& suffix = last_suffix_[stem];
+  while (true) {
+    std::string name = fmt::format("{}_{}", stem, ++suffix);
+    if (reserve(name)) return name;
+  }
+}
+
+struct Layout::Scope {
+  const Scope* outer;
+  std::unordered_set<std::string> names = {};
+
+  bool sees(const std::string& name) const {
+    return names.contains(name) || (outer != nullptr && outer->sees(name));
+  }
+};
+
+Layout::Layout(const Graph& root, bool is_main) : is_main_(is_main) {
+  survey(root);
+  for (const auto& [value, home] : homes_) graphs_.at(home).constants.push_back(value);
+  for (auto& [graph, layout] : graphs_) std::ranges::sort(layout.constants, {}, &Value::id);
+  name_graph(root, nullptr);
+}
+
+/// Orders the nodes, finds each constant's home, and keeps made-up names off every wished one.
+void Layout::survey(const Graph& graph) {
+  GraphLayout& layout = graphs_[&graph];
+  layout.nodes = topological_order(graph);
+  for (const Value* input : graph.inputs()) maker_.reserve(input->name);
+  for (const Port& port : graph.ports()) maker_.reserve(port.name);
+  for (const Node* node : layout.nodes) {
+    for (Value* input : node->inputs()) {
+      if (input != nullptr) note_use(*input, graph);
+    }
+    for (const Value* output : node->outputs()) {
+      if (output != nullptr) maker_.reserve(output->name);
+    }
+    for (const Graph* subgraph : node->subgraphs()) survey(*subgraph);
+  }
+  for (Value* output : graph.outputs()) {
+    if (!is_cheap_to_copy(*output)) note_use(*output, graph);
+  }
+}
+
+void Layout::note_use(Value& value, const Graph& user) {
+  if (!value.is_constant() && value.kind() != Value::Kind::Opaque) return;
+  const auto [entry, is_new] = homes_.try_emplace(&value, &user);
+  if (is_new) maker_.reserve(value.name);
+  const Graph*& home = entry->second;
+  while (!home->encloses(user)) home = &home->owner()->graph();
+}
+
+std::string Layout::claim(const std::string& wish, Scope& scope) {
+  std::string name = wish.empty() || scope.sees(wish) ? maker_.make(wish) : wish;
+  scope.names.insert(name);
+  return name;
+}
+
+void Layout::name_graph(const Graph& graph, const Scope* outer) {
+  const GraphLayout& layout = graphs_.at(&graph);
+  Scope scope = {outer};
+  const auto name_value = [&](const Value* value) {
+    if (value != nullptr && !names_.contains(value)) names_[value] = claim(value->name, scope);
+  };
+  for (const Value* input : graph.inputs()) {
+    name_value(input);
+    if (is_interface(graph) && name_of(*input) != input->name) {
+      fail("the model's inputs need distinct names, which \"{}\" is not", input->name);
+    }
+  }
+  name_outlets(graph, scope);
+  for (const Node* node : layout.nodes) std::ranges::for_each(node->outputs(), name_value);
+  std::ranges::for_each(layout.constants, name_value);
+  // Runtimes count even the results of later nodes as visible, so subgraphs come last.
+  for (const Node* node : layout.nodes) {
+    for (const Graph* subgraph : node->subgraphs()) name_graph(*subgraph, &scope);
+  }
+}
+
+Outlet::Kind Layout::outlet_kind(const Graph& graph, size_t index) const {
+  Value* value = graph.outputs()[index];
+  const auto home = homes_.find(value);
+  const bool is_local = home != homes_.end() ? home->second == &graph
+                                             : !value->is_constant() && &value->graph() == &graph;
+  if (is_local && !names_.contains(value)) return Outlet::Kind::Direct;
+  return is_cheap_to_copy(*value) ? Outlet::Kind::Copy : Outlet::Kind::Identity;
+}
+
+void Layout::name_outlets(const Graph& graph, Scope& scope) {
+  std::vector<Outlet>& outlets = graphs_.at(&graph).outlets;
+  // The values that an output may name as they are. Inlining a function needs a node for each.
+  std::unordered_map<std::string, const Value*> provided;
+  if (is_main_ || graph.owner() != nullptr) {
+    for (const Value* input : graph.inputs()) provided[input->name] = input;
+  }
+  for (size_t index = 0; index < graph.outputs().size(); ++index) {
+    const Value& value = *graph.outputs()[index];
+    const std::string& wish = graph.ports()[index].name;
+    if (const auto found = provided.find(wish);
+        found != provided.end() && found->second == &value) {
+      outlets.push_back({Outlet::Kind::Direct, is_interface(graph) ? wish : name_of(value)});
+      if (!is_interface(graph)) provided.erase(found);
+      continue;
+    }
+    const Outlet& outlet = outlets.emplace_back(outlet_kind(graph, index), claim(wish, scope));
+    if (outlet.kind == Outlet::Kind::Direct) names_[&value] = outlet.name;
+    if (!is_interface(graph)) continue;
+    if (outlet.name != wish) fail("output \"{}\" has the name of another input or output", wish);
+    provided[wish] = &value;
+  }
+}
+
+Strings unique_node_names(const std::vector<Node*>& nodes) {
+  NameMaker maker;
+  std::vector<size_t> repeats;
+  Strings names;
+  names.reserve(nodes.size());
+  for (const Node* node : nodes) {
+    if (!node->name.empty() && !maker.reserve(node->name)) repeats.push_back(names.size());
+    names.push_back(node->name);
+  }
+  for (const size_t index : repeats) names[index] = maker.make(names[index]);
+  return names;
+}
+
+}  // namespace onnx_rewrite::io

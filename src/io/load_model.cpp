@@ -1,0 +1,171 @@
+#include <onnx/defs/parser.h>
+
+#include <climits>
+#include <set>
+
+#include "io/context.h"
+#include "io/limits.h"
+#include "io/mix_ups.h"
+#include "io/model_file.h"
+#include "io/proto.h"
+
+namespace onnx_rewrite::io {
+namespace {
+
+/// Adds the names that the graph reads and does not define.
+void collect_free_names(const onnx::GraphProto& graph, std::set<std::string>& free) {
+  std::set<std::string> read;
+  for (const auto& output : graph.output()) read.insert(output.name());
+  for (const auto& node : graph.node()) {
+    read.insert(node.input().begin(), node.input().end());
+    for (const auto& attribute : node.attribute()) {
+      if (attribute.has_g()) collect_free_names(attribute.g(), read);
+    }
+  }
+  for (const auto& input : graph.input()) read.erase(input.name());
+  for (const auto& tensor : graph.initializer()) read.erase(tensor.name());
+  for (const auto& node : graph.node()) {
+    for (const std::string& name : node.output()) read.erase(name);
+  }
+  read.erase("");
+  free.merge(read);
+}
+
+Model take_model(onnx::ModelProto& proto, TensorStore& store, Strings& dropped_inputs) {
+  Opsets opsets = opsets_from_proto(proto.opset_import());
+  // Opsets came with IR 3.
+  if (opsets.empty() && proto.ir_version() < 3) opsets[""] = 1;
+  Model model(std::move(opsets));
+  take_main_graph(proto, store, *model.graph, dropped_inputs);
+  for (onnx::FunctionProto& function : *proto.mutable_functions()) {
+    const std::string where = fmt::format("function \"{}\"", function.name());
+    model.functions.push_back(with_context(
+        [&] { return where; }, [&] { return take_function(function, store, model.last_id); }));
+  }
+  check_expansion(model);
+  for (auto& training : *proto.mutable_training_info()) {
+    if (training.has_initialization()) embed(*training.mutable_initialization(), store);
+    if (training.has_algorithm()) embed(*training.mutable_algorithm(), store);
+  }
+
+  model.ir_version = proto.ir_version();
+  model.producer_name = proto.producer_name();
+  model.producer_version = proto.producer_version();
+  for (const auto& entry : proto.metadata_props()) {
+    model.metadata.emplace_back(entry.key(), entry.value());
+  }
+  // The opset imports stay, for their order and their spelling.
+  proto.clear_functions();
+  proto.clear_ir_version();
+  proto.clear_producer_name();
+  proto.clear_producer_version();
+  proto.clear_metadata_props();
+  model.extras = proto.SerializeAsString();
+  return model;
+}
+
+void parse_model(const MappedFile& file, onnx::ModelProto& proto, TensorStore& store) {
+  try {
+    parse_file(file, proto, store);
+    if (!proto.has_graph()) fail("it is truncated or not an ONNX model: it has no graph");
+    if (proto.ir_version() <= 0) fail("it is not an ONNX model: it has no IR version");
+    if (proto.ir_version() >= 3 && proto.opset_import().empty()) {
+      fail("it is truncated or invalid: it imports no opset");
+    }
+  } catch (const Error&) {
+    refuse_known_format(file.contents());
+    throw;
+  }
+}
+
+}  // namespace
+
+std::string canonical_domain(const std::string& domain) {
+  return domain == "ai.onnx" ? "" : domain;
+}
+
+Opsets opsets_from_proto(const OpsetImports& imports) {
+  Opsets opsets;
+  for (const auto& entry : imports) {
+    if (entry.version() < 0 || entry.version() > INT_MAX) {
+      fail("opset {} of domain \"{}\" is out of range", entry.version(), entry.domain());
+    }
+    // Of several imports of one domain, the standard binds nodes to the highest.
+    int& version = opsets[canonical_domain(entry.domain())];
+    version = std::max(version, static_cast<int>(entry.version()));
+  }
+  return opsets;
+}
+
+Strings names_used_in_training(const onnx::ModelProto& proto) {
+  std::set<std::string> names;
+  for (const auto& training : proto.training_info()) {
+    std::set<std::string> used;
+    collect_free_names(training.algorithm(), used);
+    for (const auto& binding : training.initialization_binding()) used.insert(binding.key());
+    for (const auto& binding : training.update_binding()) used.insert(binding.key());
+    for (const auto& tensor : training.algorithm().initializer()) used.erase(tensor.name());
+    names.merge(used);
+  }
+  return {names.begin(), names.end()};
+}
+
+Function take_function(onnx::FunctionProto& proto, TensorStore& store,
+                       std::shared_ptr<Id> last_id) {
+  Function function;
+  function.domain = canonical_domain(proto.domain());
+  function.name = proto.name();
+  function.overload = proto.overload();
+  function.attribute_names.assign(proto.attribute().begin(), proto.attribute().end());
+  for (auto& attribute : *proto.mutable_attribute_proto()) {
+    function.attribute_defaults.push_back(take_attribute(attribute, store));
+  }
+  function.body =
+      std::make_unique<Graph>(std::move(last_id), opsets_from_proto(proto.opset_import()));
+  take_body(proto, store, *function.body);
+
+  if (proto.domain() == function.domain) proto.clear_domain();
+  proto.clear_name();
+  proto.clear_overload();
+  proto.clear_attribute();
+  proto.clear_attribute_proto();
+  function.extras = proto.SerializeAsString();
+  return function;
+}
+
+LoadedModel load_model(const std::filesystem::path& path) {
+  return in_file(path, [&] {
+    google::protobuf::Arena arena;
+    auto& proto = *google::protobuf::Arena::Create<onnx::ModelProto>(&arena);
+    TensorStore store;
+    uint64_t model_bytes = 0;
+    {
+      const MappedFile file(path);
+      model_bytes = file.contents().size();
+      parse_model(file, proto, store);
+    }
+    const ExternalData& external = store.external.emplace(path);
+    Strings dropped_inputs;
+    Model model = take_model(proto, store, dropped_inputs);
+    return LoadedModel{std::move(model), model_bytes + external.total_bytes(), external.is_used(),
+                       std::move(dropped_inputs)};
+  });
+}
+
+Model parse_model_text(std::string_view text) {
+  const std::string terminated(text);
+  onnx::ModelProto proto;
+  try {
+    const auto status = onnx::OnnxParser::Parse(proto, terminated.c_str());
+    if (!status.IsOK()) throw std::runtime_error(status.ErrorMessage());
+  } catch (const std::exception& error) {
+    // The parser also lets the exceptions of number conversion through.
+    fail("invalid model text: {}", error.what());
+  }
+  if (!proto.has_ir_version()) proto.set_ir_version(onnx::IR_VERSION);
+  TensorStore store;
+  Strings dropped_inputs;
+  return take_model(proto, store, dropped_inputs);
+}
+
+}  // namespace onnx_rewrite::io
