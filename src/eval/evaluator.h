@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <memory>
 #include <span>
 
 #include "ir/datum.h"
@@ -27,15 +26,19 @@ using BodyRunner = std::function<Data(const Graph& body, Data arguments)>;
 struct Limits {
   /// Over all the loops of one run, so that nested loops end too.
   int64_t max_loop_trips = 1'000'000;
+  /// What one loop may hold in its carried values and scan outputs.
+  size_t max_loop_bytes = size_t{2} << 30;
 };
 
+bool is_control_flow(const Node& node);
 /// The logic of If, Loop, Scan and SequenceMap, with the running of bodies left to the caller.
 Data run_control_flow(const Node& node, std::span<const Datum> inputs, const BodyRunner& run_body);
 
+/// The model may be edited between calls. Except from `run`, a result that only reshapes a deferred
+/// tensor is deferred too.
 class Evaluator {
  public:
-  explicit Evaluator(const Model& model, Limits limits = {});
-  ~Evaluator();
+  explicit Evaluator(const Model& model, Limits limits = {}) : model_(&model), limits_(limits) {}
 
   /// Runs the main graph on one datum for each input; Nothing takes the input's default.
   Data run(Data inputs);
@@ -44,12 +47,12 @@ class Evaluator {
   /// Runs any node of the model: control flow and calls of local functions too.
   Data run_node(const Node& node, std::span<const Datum> inputs, const Scope& outer = {});
 
-  /// If set, sees each result as it is computed.
+  /// If set, sees each result as it is computed, in subgraphs too but not inside functions.
   std::function<void(const Value&, const Datum&)> observer;
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  const Model* model_;
+  Limits limits_;
 };
 
 }  // namespace onnx_rewrite::eval

@@ -1,0 +1,148 @@
+#include "ops/tensor/cells.h"
+
+#include <cstring>
+#include <type_traits>
+
+#include "ir/error.h"
+
+namespace onnx_rewrite::ops {
+namespace {
+
+bool is_packed(DataType type) {
+  return bits_of(type) % 8 != 0;
+}
+
+DataType cell_type(DataType type) {
+  static_assert(sizeof(const std::string*) == sizeof(uint64_t));
+  if (type == DataType::String) return DataType::Uint64;
+  return is_packed(type) ? DataType::Uint8 : type;
+}
+
+std::span<const std::string*> pointers_in(Tensor& cells) {
+  return cells.mutable_data<const std::string*>();
+}
+
+Tensor to_cells(const Tensor& tensor) {
+  if (cell_type(tensor.type()) == tensor.type()) return tensor;
+  Tensor cells = Tensor::uninitialized(cell_type(tensor.type()), tensor.sizes());
+  if (tensor.type() == DataType::String) {
+    std::ranges::transform(tensor.strings(), pointers_in(cells).begin(),
+                           [](const std::string& text) { return &text; });
+    return cells;
+  }
+  const int bits = bits_of(tensor.type());
+  const auto mask = static_cast<std::byte>((1 << bits) - 1);
+  const std::span<const std::byte> packed = tensor.bytes();
+  size_t bit = 0;
+  for (std::byte& cell : cells.mutable_bytes()) {
+    cell = (packed[bit / 8] >> (bit % 8)) & mask;
+    bit += bits;
+  }
+  return cells;
+}
+
+Tensor pack(const Tensor& cells, DataType type) {
+  Tensor tensor = Tensor::zeros(type, cells.sizes());
+  const int bits = bits_of(type);
+  const std::span<std::byte> packed = tensor.mutable_bytes();
+  size_t bit = 0;
+  for (const std::byte cell : cells.bytes()) {
+    packed[bit / 8] |= cell << (bit % 8);
+    bit += bits;
+  }
+  return tensor;
+}
+
+Tensor collect_strings(Tensor& cells) {
+  size_t characters = 0;
+  for (const std::string* text : pointers_in(cells)) {
+    if (text != nullptr) characters += text->size();
+  }
+  check_string_budget(cells.count(), characters);
+  std::vector<std::string> strings;
+  strings.reserve(cells.count());
+  for (const std::string* text : pointers_in(cells)) {
+    strings.push_back(text != nullptr ? *text : "");
+  }
+  return Tensor::of_strings(cells.sizes(), std::move(strings));
+}
+
+// A width that is known at compile time turns memcpy into one load and one store.
+template <typename Body>
+void with_constant_width(int64_t width, const Body& body) {
+  switch (width) {
+    case 1:
+      return body(std::integral_constant<int64_t, 1>{});
+    case 2:
+      return body(std::integral_constant<int64_t, 2>{});
+    case 4:
+      return body(std::integral_constant<int64_t, 4>{});
+    case 8:
+      return body(std::integral_constant<int64_t, 8>{});
+    default:
+      return body(width);
+  }
+}
+
+}  // namespace
+
+Cells::Cells(const Tensor& tensor)
+    : storage_(to_cells(tensor)),
+      first_(storage_.bytes().data()),
+      width_(bits_of(storage_.type()) / 8) {}
+
+CellWriter::CellWriter(DataType type, Ints sizes)
+    : type_(type),
+      storage_(Tensor::uninitialized(cell_type(type), std::move(sizes))),
+      first_(storage_.mutable_bytes().data()),
+      width_(bits_of(storage_.type()) / 8) {
+  if (type == DataType::String) check_string_budget(count(), 0);
+}
+
+void CellWriter::clear() {
+  std::ranges::fill(storage_.mutable_bytes(), std::byte{0});
+}
+
+void CellWriter::copy(int64_t to, const Cells& source, int64_t from, int64_t count) {
+  std::copy_n(source.at(from), count * width_, at(to));
+}
+
+void CellWriter::copy_every(int64_t stride, int64_t to, const Cells& source, int64_t from,
+                            int64_t count) {
+  if (stride == 1) return copy(to, source, from, count);
+  with_constant_width(width_, [out = at(to), in = source.at(from), stride, count](auto width) {
+    for (int64_t index = 0; index < count; ++index) {
+      std::memcpy(out + (index * width), in + (index * stride * width), width);
+    }
+  });
+}
+
+void CellWriter::copy_picked(int64_t to, const Cells& source, int64_t from,
+                             std::span<const int64_t> offsets, const Cells& fill) {
+  with_constant_width(width_, [&, in = source.at(from), filler = fill.at(0)](auto width) {
+    std::byte* out = at(to);
+    for (const int64_t offset : offsets) {
+      std::memcpy(out, offset < 0 ? filler : in + (offset * width), width);
+      out += width;
+    }
+  });
+}
+
+Tensor CellWriter::finish() {
+  if (type_ == DataType::String) return collect_strings(storage_);
+  return is_packed(type_) ? pack(storage_, type_) : std::move(storage_);
+}
+
+Tensor zero_of(DataType type) {
+  return type == DataType::String ? Tensor::of_strings({}, {""}) : Tensor::zeros(type, {});
+}
+
+void check_string_budget(int64_t strings, size_t characters) {
+  constexpr size_t kMaxBytes = size_t{1} << 30;
+  if ((strings * sizeof(std::string)) + characters > kMaxBytes) {
+    throw Unsupported(fmt::format("a tensor of {} strings is over the limit of {} GiB", strings,
+                                  kMaxBytes >> 30));
+  }
+}
+
+}  // namespace onnx_rewrite::ops
