@@ -1,0 +1,154 @@
+#include "io/npy_format.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cstring>
+
+#include "io/context.h"
+#include "io/input_file.h"
+
+namespace onnx_rewrite::io {
+namespace {
+
+constexpr auto kTypeCodes = std::to_array<std::pair<std::string_view, DataType>>({
+    {"b1", DataType::Bool},
+    {"i1", DataType::Int8},
+    {"i2", DataType::Int16},
+    {"i4", DataType::Int32},
+    {"i8", DataType::Int64},
+    {"u1", DataType::Uint8},
+    {"u2", DataType::Uint16},
+    {"u4", DataType::Uint32},
+    {"u8", DataType::Uint64},
+    {"f2", DataType::Float16},
+    {"f4", DataType::Float},
+    {"f8", DataType::Double},
+    {"c8", DataType::Complex64},
+    {"c16", DataType::Complex128},
+});
+
+// NumPy itself allows no more.
+constexpr size_t kMaxRank = 64;
+
+[[noreturn]] void fail_on_header() {
+  fail("its NumPy header is damaged");
+}
+
+std::string_view skip(std::string_view text, std::string_view letters) {
+  return text.substr(std::min(text.find_first_not_of(letters), text.size()));
+}
+
+/// The header is a Python dictionary. Returns the text from the key's value on.
+std::string_view value_of(std::string_view header, std::string_view key) {
+  const size_t at = header.find(key);
+  const size_t colon = header.find(':', at);
+  if (colon == std::string_view::npos) fail_on_header();
+  return skip(header.substr(colon + 1), " ");
+}
+
+Ints parse_sizes(std::string_view text) {
+  if (!text.starts_with('(')) fail_on_header();
+  Ints sizes;
+  // Python 2 wrote an L after each number.
+  for (text = skip(text.substr(1), " "); !text.starts_with(')'); text = skip(text, "L, ")) {
+    const auto [end, error] =
+        std::from_chars(text.data(), text.data() + text.size(), sizes.emplace_back());
+    if (error != std::errc() || sizes.size() > kMaxRank) fail_on_header();
+    text.remove_prefix(static_cast<size_t>(end - text.data()));
+  }
+  return sizes;
+}
+
+/// The byte order's sign and the type's code, as in "<f4".
+std::string_view parse_description(std::string_view text) {
+  if (text.starts_with('[')) throw Unsupported("arrays of records are not supported");
+  const size_t end = text.empty() ? std::string_view::npos : text.find(text.front(), 1);
+  if (end == std::string_view::npos || end < 3) fail_on_header();
+  return text.substr(1, end - 1);
+}
+
+void swap_byte_order(Tensor& tensor) {
+  const bool is_complex =
+      tensor.type() == DataType::Complex64 || tensor.type() == DataType::Complex128;
+  const size_t width = byte_count(tensor.type(), 1) / (is_complex ? 2 : 1);
+  const std::span<std::byte> bytes = tensor.mutable_bytes();
+  for (size_t at = 0; at < bytes.size(); at += width)
+    std::ranges::reverse(bytes.subspan(at, width));
+}
+
+/// In Fortran order the first axis varies fastest.
+void copy_from_fortran_order(std::string_view elements, Tensor& tensor) {
+  const size_t width = byte_count(tensor.type(), 1);
+  for (int64_t source = 0; source < tensor.count(); ++source) {
+    int64_t rest = source;
+    int64_t target = 0;
+    for (const int64_t size : tensor.sizes()) {
+      target = target * size + rest % size;
+      rest /= size;
+    }
+    std::memcpy(&tensor.mutable_bytes()[static_cast<size_t>(target) * width],
+                &elements[static_cast<size_t>(source) * width], width);
+  }
+}
+
+}  // namespace
+
+Tensor parse_npy(std::string_view contents) {
+  if (!contents.starts_with(kNpyMagic)) fail("it is not a NumPy .npy file");
+  contents.remove_prefix(kNpyMagic.size());
+  const size_t length_bytes = contents.starts_with('\1') ? 2 : 4;
+  if (contents.size() < 2 + length_bytes) fail_on_header();
+  uint32_t length = 0;
+  std::memcpy(&length, &contents[2], length_bytes);
+  contents.remove_prefix(2 + length_bytes);
+  if (length > contents.size()) fail_on_header();
+  const std::string_view header = contents.substr(0, length);
+  const std::string_view elements = contents.substr(length);
+
+  const std::string_view description = parse_description(value_of(header, "descr"));
+  const auto* code = std::ranges::find(kTypeCodes, description.substr(1),
+                                       &std::pair<std::string_view, DataType>::first);
+  if (code == kTypeCodes.end()) {
+    throw Unsupported(fmt::format("NumPy type \"{}\" is not supported", description));
+  }
+  const Ints sizes = parse_sizes(value_of(header, "shape"));
+  expect_byte_count(code->second, sizes, elements.size());
+  Tensor tensor = Tensor::uninitialized(code->second, sizes);
+  if (value_of(header, "fortran_order").starts_with("True")) {
+    copy_from_fortran_order(elements, tensor);
+  } else {
+    std::ranges::copy(std::as_bytes(std::span(elements)), tensor.mutable_bytes().begin());
+  }
+  if (description.starts_with('>')) swap_byte_order(tensor);
+  if (tensor.type() == DataType::Bool) {
+    for (uint8_t& truth : tensor.mutable_data<uint8_t>()) truth = truth != 0 ? 1 : 0;
+  }
+  return tensor;
+}
+
+Rope encode_npy(const Tensor& tensor) {
+  const auto* code =
+      std::ranges::find(kTypeCodes, tensor.type(), &std::pair<std::string_view, DataType>::second);
+  if (code == kTypeCodes.end() || tensor.sizes().size() > kMaxRank) {
+    throw Unsupported(fmt::format("a .npy file cannot hold {}; use .pb", describe(tensor)));
+  }
+  std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                                   bits_of(tensor.type()) == 8 ? '|' : '<', code->first,
+                                   fmt::join(tensor.sizes(), ", "), tensor.rank() == 1 ? "," : "");
+  // The elements start at a multiple of 64, after the magic, the version, the length and a newline.
+  header.append(63 - (kNpyMagic.size() + 4 + header.size()) % 64, ' ');
+  header += '\n';
+
+  Rope file;
+  file.append(kNpyMagic);
+  file.append(std::string{1, 0, static_cast<char>(header.size() % 256),
+                          static_cast<char>(header.size() / 256)});
+  file.append(header);
+  file.append(tensor);
+  return file;
+}
+
+}  // namespace onnx_rewrite::io
