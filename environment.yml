@@ -1,0 +1,23 @@
+# Everything that builds and lints onnx-rewrite. Python test packages are in tests/requirements.txt.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - gxx=16
+  - cmake>=3.25
+  - ninja
+  - libonnx=1.22
+  - libprotobuf
+  - cli11
+  - fmt
+  - spdlog>=1.15
+  - eigen
+  - nlohmann_json
+  - openblas
+  - tbb-devel
+  - xxhash
+  - doctest
+  - python=3.12
+  - clang-tools=22.1
+  # clang-tidy takes the compiler's built-in headers from this package.
+  - clang-22=22.1

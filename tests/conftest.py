@@ -1,0 +1,47 @@
+"""Fixtures for the tests that run the built binary or ONNX Runtime."""
+
+import subprocess
+from pathlib import Path
+
+import onnx
+import onnxruntime
+import pytest
+
+BINARY = Path(__file__).resolve().parents[1] / "build" / "bin" / "onnx-rewrite"
+
+
+@pytest.fixture(scope="session")
+def binary():
+    assert BINARY.is_file(), f"{BINARY} is not built; run scripts/test"
+    return BINARY
+
+
+@pytest.fixture(scope="session")
+def tool(binary):
+    """tool(*arguments, status=0) runs onnx-rewrite and returns the completed process.
+
+    The exit status must be `status`, unless that is None. Other keywords go to subprocess.run.
+    """
+
+    def run(*arguments, status=0, **options):
+        options = {"capture_output": True, "text": True, "timeout": 600, **options}
+        process = subprocess.run([binary, *map(str, arguments)], check=False, **options)
+        assert status is None or process.returncode == status, process.stderr
+        return process
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def ort_session():
+    """ort_session(path or ModelProto) loads a model in ONNX Runtime, which runs it as written."""
+
+    def load(model):
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 3
+        source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
+        return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+
+    return load
