@@ -1,9 +1,41 @@
 #include "ops/numeric_kernels.h"
 
+#include "ops/math/arithmetic.h"
+#include "ops/math/families.h"
+#include "ops/math/matmul.h"
+#include "ops/math/reduce.h"
+#include "ops/math/unary.h"
+#include "ops/nn/conv.h"
+#include "ops/nn/families.h"
+#include "ops/nn/normalization.h"
+#include "ops/nn/softmax.h"
+
 namespace onnx_rewrite::ops {
 
 std::vector<OpDef> numeric_kernels() {
-  return {};
+  std::vector<OpDef> kernels;
+  for (const auto family : {
+           numeric::arithmetic_kernels,
+           numeric::cast_kernels,
+           numeric::conv_kernels,
+           numeric::conv_transpose_kernels,
+           numeric::deform_conv_kernels,
+           numeric::determinant_kernels,
+           numeric::einsum_kernels,
+           numeric::logic_kernels,
+           numeric::matmul_kernels,
+           numeric::normalization_kernels,
+           numeric::pool_kernels,
+           numeric::recurrent_kernels,
+           numeric::reduce_kernels,
+           numeric::scan_kernels,
+           numeric::softmax_kernels,
+           numeric::unary_kernels,
+       }) {
+    const std::vector<OpDef> members = family();
+    kernels.insert(kernels.end(), members.begin(), members.end());
+  }
+  return kernels;
 }
 
 }  // namespace onnx_rewrite::ops

@@ -1,0 +1,110 @@
+#include "ops/math/gemm.h"
+
+#include <cblas.h>
+
+#include <algorithm>
+#include <limits>
+#include <type_traits>
+
+#include "ops/math/operands.h"
+#include "ops/parallel.h"
+
+namespace onnx_rewrite::ops::numeric {
+
+// OpenBLAS exports this, but no header declares it.
+extern "C" int blas_thread_shutdown_();  // NOLINT(readability-identifier-naming)
+
+namespace {
+
+// OpenBLAS starts its threads when it is loaded, and they spin while they wait. We never use them:
+// how it splits a product, and so how it rounds, would depend on their number.
+[[maybe_unused]] const int kBlasThreadsStopped = []() noexcept {
+  openblas_set_num_threads(1);
+  return blas_thread_shutdown_();
+}();
+
+// A larger tile repacks its operands less often; a smaller one stays in the cache.
+constexpr int64_t kLargestTile = 512;
+constexpr int64_t kSmallestTile = 128;
+constexpr int64_t kEnoughTiles = 8;
+// Multiply-adds that make a task worth handing to another thread.
+constexpr double kWorkOfTask = 1 << 20;
+
+blasint blas_size(int64_t size) {
+  if (size > std::numeric_limits<blasint>::max()) {
+    throw Unsupported(fmt::format("a matrix side of {} is too long", size));
+  }
+  return static_cast<blasint>(size);
+}
+
+template <typename T>
+void blas_gemm(ProductSizes sizes, Matrix<T> a, Matrix<T> b, T* c, int64_t c_stride, T beta) {
+  const auto call = [&](auto routine) {
+    routine(CblasRowMajor, a.transposed ? CblasTrans : CblasNoTrans,
+            b.transposed ? CblasTrans : CblasNoTrans, blas_size(sizes.rows),
+            blas_size(sizes.columns), blas_size(sizes.depth), 1, a.data, blas_size(a.stride),
+            b.data, blas_size(b.stride), beta, c, blas_size(c_stride));
+  };
+  if constexpr (std::is_same_v<T, float>) {
+    call(cblas_sgemm);
+  } else {
+    call(cblas_dgemm);
+  }
+}
+
+/// The side of equal tiles, none much longer than `limit`, that suits vector registers.
+int64_t tile_side(int64_t size, int64_t limit) {
+  return ceil_div(ceil_div(size, ceil_div(size, limit)), 16) * 16;
+}
+
+}  // namespace
+
+template <typename T>
+void gemm(ProductSizes sizes, Matrix<T> a, Matrix<T> b, T* c, int64_t c_stride, bool accumulate) {
+  if (sizes.rows == 0 || sizes.columns == 0) return;
+  if constexpr (std::is_floating_point_v<T>) {
+    if (sizes.depth > 0) return blas_gemm<T>(sizes, a, b, c, c_stride, accumulate ? 1 : 0);
+  }
+  for (int64_t row = 0; row < sizes.rows; ++row, c += c_stride) {
+    if (!accumulate) std::fill_n(c, sizes.columns, T{0});
+    for (int64_t k = 0; k < sizes.depth; ++k) {
+      const T factor = *a.from(row, k).data;
+      for (int64_t j = 0; j < sizes.columns; ++j) c[j] += factor * *b.from(k, j).data;
+    }
+  }
+}
+
+template void gemm(ProductSizes, Matrix<float>, Matrix<float>, float*, int64_t, bool);
+template void gemm(ProductSizes, Matrix<double>, Matrix<double>, double*, int64_t, bool);
+template void gemm(ProductSizes, Matrix<uint64_t>, Matrix<uint64_t>, uint64_t*, int64_t, bool);
+
+void for_each_tile(int64_t products, ProductSizes sizes,
+                   const std::function<void(const Tile&)>& visit) {
+  if (products == 0 || sizes.rows == 0 || sizes.columns == 0) return;
+  int64_t height = tile_side(sizes.rows, kLargestTile);
+  int64_t width = tile_side(sizes.columns, kLargestTile);
+  const auto down = [&] { return ceil_div(sizes.rows, height); };
+  const auto across = [&] { return ceil_div(sizes.columns, width); };
+  while (products * down() * across() < kEnoughTiles && std::max(height, width) > kSmallestTile) {
+    int64_t& longer = height > width ? height : width;
+    longer = tile_side(longer, ceil_div(longer, 2));
+  }
+  const double work = static_cast<double>(std::min(height, sizes.rows)) *
+                      static_cast<double>(std::min(width, sizes.columns)) *
+                      static_cast<double>(sizes.depth + 16);
+  const int64_t tiles = down() * across();
+  const auto grain = static_cast<int64_t>(kWorkOfTask / work);
+  parallel_for(products * tiles, grain, [&](int64_t begin, int64_t end) {
+    for (int64_t index = begin; index < end; ++index) {
+      const int64_t row = index % tiles / across() * height;
+      const int64_t column = index % across() * width;
+      visit({.product = index / tiles,
+             .row = row,
+             .column = column,
+             .sizes = {std::min(height, sizes.rows - row), std::min(width, sizes.columns - column),
+                       sizes.depth}});
+    }
+  });
+}
+
+}  // namespace onnx_rewrite::ops::numeric

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <vector>
+
+#include "ops/kernel.h"
+
+namespace onnx_rewrite::ops::numeric {
+
+/// Which operands have their last two axes swapped.
+struct Transposes {
+  bool a = false;
+  bool b = false;
+};
+
+/// NumPy's matmul, for operands of one compute type.
+Tensor matmul(const Node& node, const Tensor& a, const Tensor& b, Transposes transposes = {});
+
+std::vector<OpDef> matmul_kernels();
+
+}  // namespace onnx_rewrite::ops::numeric

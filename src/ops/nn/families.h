@@ -1,0 +1,15 @@
+#pragma once
+
+#include <vector>
+
+#include "ops/kernel.h"
+
+namespace onnx_rewrite::ops::numeric {
+
+// The families that offer nothing but kernels. The others have headers of their own.
+std::vector<OpDef> conv_transpose_kernels();
+std::vector<OpDef> deform_conv_kernels();
+std::vector<OpDef> pool_kernels();
+std::vector<OpDef> recurrent_kernels();
+
+}  // namespace onnx_rewrite::ops::numeric

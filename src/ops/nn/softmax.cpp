@@ -1,0 +1,89 @@
+#include "ops/nn/softmax.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ops/math/vector_math.h"
+#include "ops/parallel.h"
+
+namespace onnx_rewrite::ops::numeric {
+namespace {
+
+enum class Kind : uint8_t { Soft, Log, Hard };
+
+template <typename T>
+void transform_row(Kind kind, const T* __restrict x, T* __restrict y, int64_t size) {
+  if (kind == Kind::Hard) {
+    std::fill_n(y, size, T{0});
+    y[std::max_element(x, x + size) - x] = 1;
+    return;
+  }
+  const T top = vector_max(x, size);
+  vector_shifted_exp(x, top, y, size);
+  const double sum = vector_sum(y, size);
+  if (kind == Kind::Log) {
+    const auto log_sum = static_cast<T>(std::log(sum));
+    for (int64_t i = 0; i < size; ++i) y[i] = x[i] - top - log_sum;
+  } else {
+    const auto scale = static_cast<T>(1 / sum);
+    for (int64_t i = 0; i < size; ++i) y[i] *= scale;
+  }
+}
+
+template <typename T>
+void transform_lanes(Kind kind, const T* x, T* y, const Lanes& lanes, int64_t begin, int64_t end) {
+  if (lanes.inner == 1) {
+    for (int64_t at = begin * lanes.size; at < end * lanes.size; at += lanes.size) {
+      transform_row(kind, x + at, y + at, lanes.size);
+    }
+    return;
+  }
+  std::vector<T> row(lanes.size);
+  std::vector<T> result(lanes.size);
+  for (int64_t lane = begin; lane < end; ++lane) {
+    const int64_t start = lanes.start(lane);
+    for (int64_t k = 0; k < lanes.size; ++k) row[k] = x[start + (k * lanes.inner)];
+    transform_row(kind, row.data(), result.data(), lanes.size);
+    for (int64_t k = 0; k < lanes.size; ++k) y[start + (k * lanes.inner)] = result[k];
+  }
+}
+
+Tensor transform(Kind kind, const Tensor& x, const Lanes& lanes) {
+  if (x.count() == 0) return x;
+  Tensor y = Tensor::uninitialized(x.type(), x.sizes());
+  parallel_for(lanes.count(), grain_for(4 * lanes.size), [&](int64_t begin, int64_t end) {
+    with_float_type(x.type(), [&]<typename T>(T) {
+      transform_lanes(kind, elements<T>(x), mutable_elements<T>(y), lanes, begin, end);
+    });
+  });
+  return y;
+}
+
+template <Kind kind>
+Data run_softmax(const Call& call) {
+  const Tensor& x = float_input(call, 0);
+  // Before opset 13, all the axes from `axis` on count as one.
+  const bool flattens = call.node.opset < 13;
+  const int64_t axis = call.node.get<int64_t>("axis", flattens ? 1 : -1);
+  // Before opset 11 nothing forbids a cut after the last axis.
+  const size_t first =
+      call.node.opset < 11 && axis == x.rank() ? x.sizes().size() : resolve_axis(axis, x.rank());
+  const Lanes lanes = lanes_of(x.sizes(), first, flattens ? x.sizes().size() : first + 1);
+  return result_as(transform(kind, widen(x), lanes), x.type());
+}
+
+}  // namespace
+
+Tensor softmax(const Tensor& x, const Lanes& lanes) {
+  return transform(Kind::Soft, x, lanes);
+}
+
+std::vector<OpDef> softmax_kernels() {
+  return {
+      {"Hardmax", run_softmax<Kind::Hard>},
+      {"LogSoftmax", run_softmax<Kind::Log>},
+      {"Softmax", run_softmax<Kind::Soft>},
+  };
+}
+
+}  // namespace onnx_rewrite::ops::numeric
