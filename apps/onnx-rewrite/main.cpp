@@ -17,10 +17,11 @@ ExitCode dispatch(int argc, char** argv) {
   program.set_version_flag("--version", fmt::format("onnx-rewrite {}", version()));
 
   std::map<const CLI::App*, Action> actions;
-  [[maybe_unused]] const auto add = [&](const char* name, Action (*define)(CLI::App&)) {
+  const auto add = [&](const char* name, Action (*define)(CLI::App&)) {
     CLI::App* command = program.add_subcommand(name);
     actions[command] = define(*command);
   };
+  add("run", define_run_command);
 
   // Last, since subcommands would inherit its footer.
   actions[&program] = define_rewrite_command(program);

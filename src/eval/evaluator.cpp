@@ -7,8 +7,10 @@
 #include "eval/expansion.h"
 #include "eval/node_error.h"
 #include "eval/plan.h"
+#include "io/sparse_tensor.h"
 #include "ir/error.h"
 #include "ops/kernel.h"
+#include "ops/tensor/indexing.h"
 
 namespace onnx_rewrite::eval {
 namespace {
@@ -45,11 +47,14 @@ Data fit_to_outputs(const Node& node, Data results) {
   return results;
 }
 
+Tensor dense(const std::optional<io::SparseTensor>& sparse, std::string_view name) {
+  if (!sparse) throw Unsupported(fmt::format("{:?} holds data of an unknown kind", name));
+  return ops::densify(sparse->sizes, sparse->indices.load(), sparse->values.load());
+}
+
 Datum fetch(const Value& value, const Scope& outer) {
   if (value.is_constant() && value.data) return *value.data;
-  if (value.kind() == Value::Kind::Opaque) {
-    throw Unsupported(fmt::format("{:?} is a sparse tensor", value.name));
-  }
+  if (value.kind() == Value::Kind::Opaque) return dense(io::sparse_tensor_in(value), value.name);
   if (!outer) fail("{:?} has no value here", value.name);
   return outer(value);
 }
@@ -65,6 +70,9 @@ class Runner {
   Data run_graph(const Graph& graph, Data inputs, const Scope& outer, const Observer& observer) {
     const Plan& plan = plans_.try_emplace(&graph, graph).first->second;
     Data slots = bind(graph, plan, std::move(inputs), outer);
+    for (size_t index = 0; observer && index < plan.inputs.size(); ++index) {
+      observer(*graph.inputs()[index], slots[plan.inputs[index]]);
+    }
     const Scope scope = [&](const Value& value) {
       const auto found = plan.slots.find(&value);
       return found != plan.slots.end() ? slots[found->second] : fetch(value, outer);
@@ -115,6 +123,11 @@ class Runner {
                 const Observer& observer) {
     if (const Function* function = model_ != nullptr ? model_->function_called_by(node) : nullptr) {
       return call(node, expansions_.of_local_function(*function, node), inputs);
+    }
+    if (node.is("Constant")) {
+      // Kernels can't read it, since it stays a serialized message.
+      const Attribute* sparse = find_attribute(node.attributes, "sparse_value");
+      if (sparse != nullptr) return {dense(io::sparse_tensor_in(*sparse), sparse->name)};
     }
     if (const ops::OpDef* kernel = ops::find_kernel(node)) return run_kernel(*kernel, node, inputs);
     if (is_control_flow(node)) {

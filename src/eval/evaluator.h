@@ -47,7 +47,7 @@ class Evaluator {
   /// Runs any node of the model: control flow and calls of local functions too.
   Data run_node(const Node& node, std::span<const Datum> inputs, const Scope& outer = {});
 
-  /// If set, sees each result as it is computed, in subgraphs too but not inside functions.
+  /// If set, sees each input and each result, in subgraphs too but not inside functions.
   std::function<void(const Value&, const Datum&)> observer;
 
  private:

@@ -1,8 +1,11 @@
 #include "ir/tensor.h"
 
 #include <fmt/ranges.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
+#include <fstream>
 #include <new>
 
 #include "ir/error.h"
@@ -12,6 +15,30 @@ namespace {
 
 // Leaves room to count the bits of the widest element type.
 constexpr int64_t kMaxElements = int64_t{1} << 55;
+
+/// Half of what the machine or the container has, which leaves room for scratch space.
+size_t memory_budget() {
+  auto total = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  size_t container = 0;
+  if (std::ifstream("/sys/fs/cgroup/memory.max") >> container) total = std::min(total, container);
+  return total / 2;
+}
+
+/// The kernel grants more memory than it has and later kills the process, so we count for it.
+Bytes allocate(size_t size) {
+  static const size_t budget = memory_budget();
+  static std::atomic<size_t> in_use = 0;
+  if (in_use + size > budget) {
+    throw Unsupported(
+        fmt::format("tensors would take {} MiB, over half of the memory", (in_use + size) >> 20U));
+  }
+  auto* start = static_cast<std::byte*>(::operator new(size));
+  in_use += size;
+  return {start, [size](std::byte* bytes) {
+            in_use -= size;
+            ::operator delete(bytes);
+          }};
+}
 
 }  // namespace
 
@@ -47,8 +74,7 @@ Tensor Tensor::uninitialized(DataType type, Ints sizes) {
     throw Unsupported(
         fmt::format("{} is over the limit of {} GiB", describe(tensor), kMaxBytes >> 30));
   }
-  tensor.bytes_ = Bytes(static_cast<std::byte*>(::operator new(tensor.byte_size())),
-                        [](std::byte* bytes) { ::operator delete(bytes); });
+  tensor.bytes_ = allocate(tensor.byte_size());
   return tensor;
 }
 

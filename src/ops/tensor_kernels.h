@@ -20,5 +20,9 @@ std::vector<OpDef> resize_kernels();
 std::vector<OpDef> grid_kernels();
 std::vector<OpDef> detection_kernels();
 std::vector<OpDef> sequence_kernels();
+std::vector<OpDef> spectrum_kernels();
+std::vector<OpDef> string_kernels();
+std::vector<OpDef> regex_kernels();
+std::vector<OpDef> ngram_kernels();
 
 }  // namespace onnx_rewrite::ops

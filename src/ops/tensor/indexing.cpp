@@ -2,6 +2,8 @@
 
 #include "ir/error.h"
 #include "ops/tensor/arguments.h"
+#include "ops/tensor/cells.h"
+#include "ops/tensor/movement.h"
 
 namespace onnx_rewrite::ops {
 namespace {
@@ -60,6 +62,29 @@ Selection select_slices(const Tensor& data, const Tensor& indices, int64_t batch
     offsets[tuple] = slice * run;
   }
   return {std::move(offsets), run, std::move(sizes)};
+}
+
+Tensor overwrite(const Tensor& data, const Tensor& updates, const Selection& selection) {
+  const Cells cells(updates);
+  CellWriter result(data.type(), data.sizes());
+  result.copy(0, Cells(data), 0, data.count());
+  int64_t from = 0;
+  for (const int64_t offset : selection.offsets) {
+    result.copy(offset, cells, from, selection.run);
+    from += selection.run;
+  }
+  return result.finish();
+}
+
+Tensor densify(const Ints& sizes, const Tensor& indices, const Tensor& values) {
+  const Tensor zeros = filled_with(zero_of(values.type()), sizes);
+  const Selection selection = indices.rank() == 1
+                                  ? select_elements(zeros.view_as({zeros.count()}), indices, 0)
+                                  : select_slices(zeros, indices, 0);
+  if (selection.sizes != values.sizes()) {
+    fail("sparse indices {} do not fit values {}", describe(indices), describe(values));
+  }
+  return overwrite(zeros, values, selection);
 }
 
 }  // namespace onnx_rewrite::ops

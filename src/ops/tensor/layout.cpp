@@ -27,24 +27,7 @@ Data run_transpose(const Call& call) {
 }
 
 Data run_expand(const Call& call) {
-  const Tensor& input = call.tensor(0);
-  const Ints target = integer_list(call.tensor(1), "shape");
-  const size_t rank = std::max(target.size(), input.sizes().size());
-  Ints from = input.sizes();
-  Ints sizes = target;
-  from.insert(from.begin(), rank - from.size(), 1);
-  sizes.insert(sizes.begin(), rank - sizes.size(), 1);
-  Ints strides = row_major_strides(from);
-  for (size_t axis = 0; axis < rank; ++axis) {
-    if (from[axis] == 1) {
-      strides[axis] = 0;
-    } else if (sizes[axis] == 1 || sizes[axis] == from[axis]) {
-      sizes[axis] = from[axis];
-    } else {
-      fail("cannot expand {} to [{}]", describe(input), fmt::join(target, ","));
-    }
-  }
-  return {copy_strided(input, sizes, strides)};
+  return {expand(call.tensor(0), integer_list(call.tensor(1), "shape"))};
 }
 
 Ints tile_repeats(const Call& call) {

@@ -106,6 +106,25 @@ Tensor filled_with(const Tensor& value, const Ints& sizes) {
   return copy_strided(value, sizes, Ints(sizes.size(), 0));
 }
 
+Tensor expand(const Tensor& source, const Ints& target) {
+  const size_t rank = std::max(target.size(), source.sizes().size());
+  Ints from = source.sizes();
+  Ints sizes = target;
+  from.insert(from.begin(), rank - from.size(), 1);
+  sizes.insert(sizes.begin(), rank - sizes.size(), 1);
+  Ints strides = row_major_strides(from);
+  for (size_t axis = 0; axis < rank; ++axis) {
+    if (from[axis] == 1) {
+      strides[axis] = 0;
+    } else if (sizes[axis] == 1 || sizes[axis] == from[axis]) {
+      sizes[axis] = from[axis];
+    } else {
+      fail("cannot expand {} to [{}]", describe(source), fmt::join(target, ","));
+    }
+  }
+  return copy_strided(source, sizes, strides);
+}
+
 Tensor slice_axis(const Tensor& source, size_t axis, int64_t start, int64_t length) {
   const Ints strides = row_major_strides(source.sizes());
   Ints sizes = source.sizes();

@@ -16,6 +16,8 @@ Tensor copy_strided(const Tensor& source, const Ints& sizes, const Ints& strides
 Tensor permute_axes(const Tensor& source, const std::vector<size_t>& order);
 /// `value` has one element.
 Tensor filled_with(const Tensor& value, const Ints& sizes);
+/// Broadcasts both ways, so the result may be larger than `target`.
+Tensor expand(const Tensor& source, const Ints& target);
 
 /// The range must lie within the axis.
 Tensor slice_axis(const Tensor& source, size_t axis, int64_t start, int64_t length);

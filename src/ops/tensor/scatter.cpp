@@ -8,7 +8,6 @@
 #include "ir/error.h"
 #include "ops/convert.h"
 #include "ops/tensor/arguments.h"
-#include "ops/tensor/cells.h"
 #include "ops/tensor/indexing.h"
 #include "ops/tensor_kernels.h"
 
@@ -16,18 +15,6 @@ namespace onnx_rewrite::ops {
 namespace {
 
 enum class Combine : uint8_t { Replace, Add, Multiply, Max, Min };
-
-Tensor overwrite(const Tensor& data, const Tensor& updates, const Selection& selection) {
-  const Cells cells(updates);
-  CellWriter result(data.type(), data.sizes());
-  result.copy(0, Cells(data), 0, data.count());
-  int64_t from = 0;
-  for (const int64_t offset : selection.offsets) {
-    result.copy(offset, cells, from, selection.run);
-    from += selection.run;
-  }
-  return result.finish();
-}
 
 template <typename T>
 T combined(Combine how, T old, T update) {
