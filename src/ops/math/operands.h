@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "ir/error.h"
@@ -10,6 +11,8 @@
 #include "ops/tensor/arguments.h"
 
 namespace onnx_rewrite::ops::numeric {
+
+constexpr std::string_view kMicrosoftDomain = "com.microsoft";
 
 /// Loops exist for float, double, int64_t and uint64_t. Every other type widens to one of them,
 /// and its result is rounded, or wraps, once.

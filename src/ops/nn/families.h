@@ -11,5 +11,7 @@ std::vector<OpDef> conv_transpose_kernels();
 std::vector<OpDef> deform_conv_kernels();
 std::vector<OpDef> pool_kernels();
 std::vector<OpDef> recurrent_kernels();
+std::vector<OpDef> roi_pool_kernels();
+std::vector<OpDef> unpool_kernels();
 
 }  // namespace onnx_rewrite::ops::numeric
