@@ -85,6 +85,7 @@ class Copier {
       const Attribute* supplied = find_attribute(*call_attributes_, reference->name);
       if (supplied == nullptr) return;
       attribute.value = supplied->value;
+      attribute.extras = supplied->extras;
     }
     if (auto* one = std::get_if<Subgraph>(&attribute.value)) *one = copy_subgraph(**one, owner);
     if (auto* many = std::get_if<std::vector<Subgraph>>(&attribute.value)) {
