@@ -3,6 +3,7 @@
 #include <onnx/defs/schema.h>
 #include <onnx/shape_inference/implementation.h>
 
+#include <array>
 #include <map>
 #include <mutex>
 #include <tuple>
@@ -10,11 +11,59 @@
 #include "io/proto.h"
 #include "ir/error.h"
 
+// libonnx's registry builds all of its schemas at once, which takes longer than rewriting a small
+// model does. So we call the functions that build single ones.
+namespace onnx {
+#define SCHEMA(set, version, name)                               \
+  class ONNX_OPERATOR_SET_SCHEMA_CLASS_NAME(set, version, name); \
+  template <>                                                    \
+  OpSchema GetOpSchema<ONNX_OPERATOR_SET_SCHEMA_CLASS_NAME(set, version, name)>();
+#include "schema_list.inc"
+#undef SCHEMA
+}  // namespace onnx
+
 namespace onnx_rewrite::schema {
 namespace {
 
+struct Maker {
+  std::string_view domain;
+  std::string_view op_type;
+  int since;
+  onnx::OpSchema (*make)();
+};
+
+constexpr std::string_view kOnnx;
+constexpr std::string_view kOnnxML = "ai.onnx.ml";
+constexpr std::string_view kPreviewPrefix = "ai.onnx.preview";
+
+#define SCHEMA(set, version, name) \
+  {k##set, #name, version,         \
+   onnx::GetOpSchema<onnx::ONNX_OPERATOR_SET_SCHEMA_CLASS_NAME(set, version, name)>},
+constexpr auto kMakers = std::to_array<Maker>({
+#include "schema_list.inc"  // NOLINT(readability-duplicate-include)
+});
+#undef SCHEMA
+
+std::optional<onnx::OpSchema> make_schema(std::string_view op_type, int opset,
+                                          std::string_view domain) {
+  if (domain.starts_with(kPreviewPrefix)) {
+    const onnx::OpSchema* schema =
+        onnx::OpSchemaRegistry::Schema(std::string(op_type), opset, std::string(domain));
+    return schema != nullptr ? std::optional(*schema) : std::nullopt;
+  }
+  const Maker* newest = nullptr;
+  for (const Maker& maker : kMakers) {
+    if (maker.op_type != op_type || maker.domain != domain || maker.since > opset) continue;
+    if (newest == nullptr || maker.since > newest->since) newest = &maker;
+  }
+  if (newest == nullptr) return std::nullopt;
+  onnx::OpSchema schema = newest->make();
+  schema.Finalize();
+  return schema;
+}
+
 struct Entry {
-  const onnx::OpSchema* schema = nullptr;
+  std::unique_ptr<const onnx::OpSchema> schema;
   Operator summary;
 };
 
@@ -46,9 +95,11 @@ const Entry* find_entry(std::string_view op_type, int opset, std::string_view do
   auto found = cache.find(std::tuple(op_type, opset, domain));
   if (found == cache.end()) {
     Entry entry;
-    const onnx::OpSchema* schema =
-        onnx::OpSchemaRegistry::Schema(std::string(op_type), opset, std::string(domain));
-    if (schema != nullptr && !schema->deprecated()) entry = {schema, summarize(*schema)};
+    std::optional<onnx::OpSchema> schema = make_schema(op_type, opset, domain);
+    if (schema && !schema->deprecated()) {
+      entry.summary = summarize(*schema);
+      entry.schema = std::make_unique<onnx::OpSchema>(std::move(*schema));
+    }
     found = cache.emplace(std::tuple(op_type, opset, domain), std::move(entry)).first;
   }
   return found->second.schema != nullptr ? &found->second : nullptr;
@@ -56,7 +107,7 @@ const Entry* find_entry(std::string_view op_type, int opset, std::string_view do
 
 const onnx::OpSchema* schema_of(const Node& node) {
   const Entry* entry = find_entry(node.op_type, node.opset, node.domain);
-  return entry != nullptr ? entry->schema : nullptr;
+  return entry != nullptr ? entry->schema.get() : nullptr;
 }
 
 /// Schemas look at a subgraph's presence and a large tensor's header, and no further.
