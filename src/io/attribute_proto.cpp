@@ -141,6 +141,12 @@ void type_to_proto(const Type& type, TypeProto& proto) {
   }
 }
 
+bool is_complete(const Type& type) {
+  if (type.kind == TypeKind::Tensor) return type.element != DataType::Undefined;
+  if (type.kind == TypeKind::Other) return !type.extras.empty();
+  return type.inner && is_complete(*type.inner);
+}
+
 Type type_of_tensor(DataType element, const Ints& sizes) {
   Type type = {TypeKind::Tensor, element, std::vector<Axis>()};
   for (const int64_t size : sizes) type.shape->push_back({size});

@@ -84,6 +84,9 @@ class GraphReader {
     read_nodes(*proto.mutable_node());
     for (auto& output : *proto.mutable_output()) add_output(take_value_info(output));
     read_value_infos(*proto.mutable_value_info());
+    for (const std::string* name : annotated_names(proto)) {
+      if (const Value* value = find_here(*name)) remember_id(*value, kept);
+    }
 
     proto.clear_name();
     proto.clear_input();
@@ -166,12 +169,7 @@ class GraphReader {
   }
 
   void read_initializers(onnx::GraphProto& proto, onnx::GraphProto& kept) {
-    std::unordered_set<std::string_view> parameters;
-    for (const auto& annotation : proto.quantization_annotation()) {
-      for (const auto& entry : annotation.quant_parameter_tensor_names()) {
-        parameters.insert(entry.value());
-      }
-    }
+    const std::unordered_set<std::string> parameters = annotation_parameters(proto);
     for (auto& tensor : *proto.mutable_initializer()) {
       const std::string name = tensor.name();
       const auto where = [&] { return fmt::format("initializer \"{}\"", name); };

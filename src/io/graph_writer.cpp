@@ -23,13 +23,6 @@ std::string encode_value_info(const std::string& name, const Type& type,
   return proto.SerializeAsString() + extras;
 }
 
-/// Runtimes refuse a value_info that lacks an element type.
-bool is_complete(const Type& type) {
-  if (type.kind == TypeKind::Tensor) return type.element != DataType::Undefined;
-  if (type.kind == TypeKind::Other) return !type.extras.empty();
-  return type.inner && is_complete(*type.inner);
-}
-
 Type type_of(const Tensor& tensor) {
   return type_of_tensor(tensor.type(), tensor.sizes());
 }
@@ -85,21 +78,7 @@ class GraphWriter {
     return message;
   }
 
-  /// The names that are defined in `graph` itself.
-  std::unordered_set<std::string_view> names_in(const Graph& graph) const {
-    std::unordered_set<std::string_view> names;
-    const auto add = [&](const Values& values) {
-      for (const Value* value : values) {
-        if (value != nullptr) names.insert(layout_.name_of(*value));
-      }
-    };
-    const GraphLayout& layout = layout_.of(graph);
-    add(graph.inputs());
-    add(layout.constants);
-    for (const Node* node : layout.nodes) add(node->outputs());
-    for (const Outlet& outlet : layout.outlets) names.insert(outlet.name);
-    return names;
-  }
+  const Layout& layout() const { return layout_; }
 
  private:
   std::vector<Definition> constants_in(const Graph& graph) const {
@@ -274,24 +253,10 @@ class GraphWriter {
                                 value.extras));
   }
 
-  /// The graph's extras without the annotations of values that are gone, and with just those of
-  /// the kept initializers that nothing else provides.
   std::string current_extras(const Graph& graph) const {
     auto proto = parse_extras<GraphProto>(graph.extras);
     if (proto.quantization_annotation().empty()) return graph.extras;
-    const std::unordered_set<std::string_view> names = names_in(graph);
-    google::protobuf::erase_if(*proto.mutable_quantization_annotation(), [&](const auto& entry) {
-      return !names.contains(entry.tensor_name());
-    });
-    std::unordered_set<std::string_view> parameters;
-    for (const auto& annotation : proto.quantization_annotation()) {
-      for (const auto& entry : annotation.quant_parameter_tensor_names()) {
-        if (!names.contains(entry.value())) parameters.insert(entry.value());
-      }
-    }
-    google::protobuf::erase_if(*proto.mutable_initializer(), [&](const auto& tensor) {
-      return is_readable(tensor) && !parameters.contains(tensor.name());
-    });
+    update_annotations(proto, layout_.names_by_id(graph), layout_.names_in(graph));
     return proto.SerializeAsString();
   }
 
@@ -305,7 +270,7 @@ class GraphWriter {
 Rope encode_main_graph(const Graph& graph, const Strings& required, Encoding& encoding) {
   GraphWriter writer(graph, true, encoding);
   if (!required.empty()) {
-    const std::unordered_set<std::string_view> names = writer.names_in(graph);
+    const std::unordered_set<std::string_view> names = writer.layout().names_in(graph);
     for (const std::string& name : required) {
       if (names.contains(name)) continue;
       throw Unsupported(fmt::format(

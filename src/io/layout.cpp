@@ -54,6 +54,26 @@ Layout::Layout(const Graph& root, bool is_main) : is_main_(is_main) {
   name_graph(root, nullptr);
 }
 
+std::unordered_map<Id, std::string_view> Layout::names_by_id(const Graph& graph) const {
+  std::unordered_map<Id, std::string_view> names;
+  const auto add = [&](const Values& values) {
+    for (const Value* value : values) {
+      if (value != nullptr) names[value->id()] = name_of(*value);
+    }
+  };
+  add(graph.inputs());
+  add(of(graph).constants);
+  for (const Node* node : of(graph).nodes) add(node->outputs());
+  return names;
+}
+
+std::unordered_set<std::string_view> Layout::names_in(const Graph& graph) const {
+  std::unordered_set<std::string_view> names;
+  for (const auto& [id, name] : names_by_id(graph)) names.insert(name);
+  for (const Outlet& outlet : of(graph).outlets) names.insert(outlet.name);
+  return names;
+}
+
 /// Orders the nodes, finds each constant's home, and keeps made-up names off every wished one.
 void Layout::survey(const Graph& graph) {
   GraphLayout& layout = graphs_[&graph];
@@ -120,7 +140,9 @@ Outlet::Kind Layout::outlet_kind(const Graph& graph, size_t index) const {
 
 void Layout::name_outlets(const Graph& graph, Scope& scope) {
   std::vector<Outlet>& outlets = graphs_.at(&graph).outlets;
-  // The values that an output may name as they are. Inlining a function needs a node for each.
+  // An output is an input itself only where it was loaded so: without an Identity, ONNX Runtime
+  // returns wrong values for a Scan's state and a Loop's counter. Inlining a function needs one
+  // too.
   std::unordered_map<std::string, const Value*> provided;
   if (is_main_ || graph.owner() != nullptr) {
     for (const Value* input : graph.inputs()) provided[input->name] = input;

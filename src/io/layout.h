@@ -54,6 +54,10 @@ class Layout {
 
   const GraphLayout& of(const Graph& graph) const { return graphs_.at(&graph); }
   const std::string& name_of(const Value& value) const { return names_.at(&value); }
+  /// The values that are written in `graph` itself.
+  std::unordered_map<Id, std::string_view> names_by_id(const Graph& graph) const;
+  /// Their names, and those of the graph's outputs.
+  std::unordered_set<std::string_view> names_in(const Graph& graph) const;
 
  private:
   struct Scope;

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "io/external_data.h"
 #include "io/input_file.h"
@@ -37,6 +38,8 @@ void parse_file(const MappedFile& file, onnx::TensorProto& proto, TensorStore& s
 
 Type type_from_proto(const onnx::TypeProto& proto);
 void type_to_proto(const Type& type, onnx::TypeProto& proto);
+/// Whether it names an element type, without which runtimes and inference refuse it.
+bool is_complete(const Type& type);
 Type type_of_tensor(DataType element, const Ints& sizes);
 
 /// False for element types that are newer than ours.
@@ -71,6 +74,19 @@ Function take_function(onnx::FunctionProto& proto, TensorStore& store, std::shar
 
 /// The main graph's names that the model's training steps read or assign.
 Strings names_used_in_training(const onnx::ModelProto& proto);
+
+// Quantisation annotations name values. So a graph's extras also hold the ids of those values, and
+// copies of the initializers that are the annotations' parameters.
+
+/// Every place where an annotation names a value.
+std::vector<std::string*> annotated_names(onnx::GraphProto& graph);
+std::unordered_set<std::string> annotation_parameters(const onnx::GraphProto& graph);
+void remember_id(const Value& value, onnx::GraphProto& extras);
+/// Follows renamed values, and drops what concerns values that are gone. `names` are all that the
+/// written graph defines.
+void update_annotations(onnx::GraphProto& extras,
+                        const std::unordered_map<Id, std::string_view>& name_by_id,
+                        const std::unordered_set<std::string_view>& names);
 
 /// Appends a length-delimited field.
 void add_field(Rope& message, int number, std::string_view bytes);

@@ -250,9 +250,9 @@ Rope TensorEncoder::encode(const Tensor& tensor, TensorProto proto) {
     place_outside(tensor, proto);
     return Rope(proto.SerializeAsString());
   }
-  const bool is_complete = tensor.type() == DataType::String || store_as_varints(tensor, proto);
+  const bool has_elements = tensor.type() == DataType::String || store_as_varints(tensor, proto);
   Rope message(proto.SerializeAsString());
-  if (!is_complete) {
+  if (!has_elements) {
     add_field_header(message, TensorProto::kRawDataFieldNumber, tensor.byte_size());
     message.append(tensor);
   }

@@ -144,16 +144,11 @@ onnx::NodeProto node_to_proto(const Node& node) {
   return proto;
 }
 
-bool is_known(const Type& type) {
-  if (type.kind == TypeKind::Tensor) return type.element != DataType::Undefined;
-  return type.kind == TypeKind::Other || (type.inner && is_known(*type.inner));
-}
-
 /// One for each input, empty where the type is not known.
 std::vector<onnx::TypeProto> types_to_proto(const Node& node, std::span<const Type> types) {
   std::vector<onnx::TypeProto> protos(node.inputs().size());
   for (size_t index = 0; index < std::min(types.size(), protos.size()); ++index) {
-    if (node.input(index) == nullptr || !is_known(types[index])) continue;
+    if (node.input(index) == nullptr || !io::is_complete(types[index])) continue;
     Type type = types[index];
     if (type.shape) {
       for (Axis& axis : *type.shape) {
@@ -221,7 +216,7 @@ std::vector<Type> run_inference(const onnx::OpSchema& schema, const Node& node,
   std::vector<Type> outputs;
   for (size_t index = 0; index < node.outputs().size(); ++index) {
     Type type = io::type_from_proto(*context.getOutputType(index));
-    outputs.push_back(is_known(type) ? std::move(type) : Type());
+    outputs.push_back(io::is_complete(type) ? std::move(type) : Type());
   }
   return outputs;
 }

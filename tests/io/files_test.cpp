@@ -1,13 +1,27 @@
 #include <doctest/doctest.h>
+#include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <csignal>
+#include <cstdio>
 #include <functional>
 
 #include "io/model_file.h"
 #include "io/tensor_file.h"
 #include "tests/support/scratch_folder.h"
+
+namespace {
+std::function<void()> after_each_rename;
+}  // namespace
+
+/// Takes the place of the C library's, so that a test sees every state that a kill could leave.
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+extern "C" int rename(const char* from, const char* to) noexcept {
+  const int result = ::renameat(AT_FDCWD, from, AT_FDCWD, to);
+  if (after_each_rename) after_each_rename();
+  return result;
+}
 
 namespace onnx_rewrite::io {
 namespace {
@@ -118,6 +132,24 @@ TEST_CASE("a model may be saved over itself, and stays usable") {
     CHECK(folder.file_count() == (options.external_data ? 2 : 1));
     CHECK(fs::status(path).permissions() == (fs::perms::owner_read | fs::perms::owner_write));
   }
+}
+
+TEST_CASE("at every step of saving, the model and its data belong together") {
+  const ScratchFolder folder;
+  Strings states;
+  for (const float version : {1.0F, 2.0F}) {
+    Model model = model_returning(filled(version));
+    model.producer_name = fmt::to_string(version);
+    after_each_rename = [&] {
+      if (!fs::exists(folder / "m")) return;
+      const Model seen = load_model(folder / "m").model;
+      const Tensor weight = seen.graph->outputs()[0]->data->load();
+      states.push_back(fmt::format("{} with {}", seen.producer_name, weight.data<float>()[0]));
+    };
+    save_model(model, folder / "m", kExternal);
+    after_each_rename = nullptr;
+  }
+  CHECK(states == Strings{"1 with 1", "2 with 2", "2 with 2", "2 with 2"});
 }
 
 TEST_CASE("a full disk leaves the old files and no others") {
