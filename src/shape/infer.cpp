@@ -1,0 +1,209 @@
+#include "shape/infer.h"
+
+#include <algorithm>
+#include <map>
+#include <unordered_set>
+
+#include "eval/evaluator.h"
+#include "ir/error.h"
+#include "ir/order.h"
+#include "shape/rule.h"
+
+namespace onnx_rewrite::shape {
+namespace {
+
+/// Inference itself evaluates tensors up to this size; larger ones are the folder's business.
+constexpr int64_t kMaxEvaluatedElements = 256;
+
+Rule find_rule(const Node& node) {
+  static const RuleTable kTable = [] {
+    RuleTable table;
+    add_elementwise_rules(table);
+    add_layout_rules(table);
+    add_selection_rules(table);
+    add_network_rules(table);
+    return table;
+  }();
+  if (!node.domain.empty()) return nullptr;
+  const auto found = kTable.find(node.op_type);
+  return found == kTable.end() ? nullptr : found->second;
+}
+
+bool is_small(const Fact& fact) {
+  const auto sizes = fact.static_sizes();
+  return sizes && fact.kind == TypeKind::Tensor && element_count(*sizes) <= kMaxEvaluatedElements;
+}
+
+/// Replaces the facts by those of the actual results, if the node is cheap to run.
+bool evaluate(const Node& node, const Model& model, Facts& results) {
+  Data inputs;
+  for (const Value* value : node.inputs()) {
+    const Fact& fact = fact_of(value);
+    if (value != nullptr && (!fact.value || !is_small(fact))) return false;
+    inputs.push_back(value != nullptr ? Datum(*fact.value) : Datum());
+  }
+  if (results.empty() || !std::ranges::all_of(results, is_small)) return false;
+  if (!eval::is_pure(node, model)) return false;
+  const Data outputs = eval::run_operator(node, inputs);
+  for (size_t index = 0; index < results.size() && index < outputs.size(); ++index) {
+    if (const auto* tensor = std::get_if<Tensor>(&outputs[index])) {
+      results[index] = fact_of_tensor(*tensor);
+    }
+  }
+  return true;
+}
+
+Facts infer_results(const Node& node, const Model& model) {
+  if (node.is_sink() || node.has_attribute_reference()) return {};
+  if (const Function* function = model.function_called_by(node)) {
+    return infer_call(node, *function, model);
+  }
+  if (!node.subgraphs().empty()) return infer_control_flow(node, model);
+
+  const Rule rule = find_rule(node);
+  Facts results = rule != nullptr ? rule(node) : Facts();
+  if (results.empty()) results = infer_with_libonnx(node);
+  try {
+    if (evaluate(node, model, results)) return results;
+    if (rule != nullptr && !results.empty()) infer_contents(node, results);
+  } catch (const TooComplex&) {  // NOLINT(bugprone-empty-catch): the shapes still hold
+  } catch (const Error&) {       // NOLINT(bugprone-empty-catch): likewise
+  }
+  return results;
+}
+
+/// Stored value_info is often stale, so only its type and rank serve, and only as a last resort.
+void complete_from_declaration(Fact& fact, const Value& value) {
+  const Type& declared = value.declared;
+  if (fact.type != DataType::Undefined || declared.kind != TypeKind::Tensor) return;
+  fact.kind = TypeKind::Tensor;
+  fact.type = declared.element;
+  if (!fact.dims && declared.shape) fact.dims = unknown_sizes(&value, declared.shape->size());
+}
+
+/// The axes of inputs that are concatenated onto, as a key-value cache is; those may be empty.
+bool is_concatenated_onto(const Value& input, size_t axis) {
+  const auto rank = static_cast<int64_t>(input.declared.shape->size());
+  return std::ranges::any_of(input.uses(), [&](const Use& use) {
+    const Attribute* along = find_attribute(use.node->attributes, "axis");
+    const auto* index = along != nullptr ? std::get_if<int64_t>(&along->value) : nullptr;
+    const bool is_past = use.node->op_type.ends_with("Attention") && use.index >= 3;
+    if (is_past) return static_cast<int64_t>(axis) == rank - 2;
+    return use.node->is("Concat") && index != nullptr &&
+           (*index < 0 ? *index + rank : *index) == static_cast<int64_t>(axis);
+  });
+}
+
+void visit_callers_first(const Function& function, const Model& model,
+                         std::unordered_set<const Function*>& seen,
+                         std::vector<const Function*>& callees_first) {
+  if (!seen.insert(&function).second) return;
+  for_each_graph(*function.body, [&](const Graph& graph) {
+    for (const Node* node : graph.nodes()) {
+      if (const Function* callee = model.function_called_by(*node)) {
+        visit_callers_first(*callee, model, seen, callees_first);
+      }
+    }
+  });
+  callees_first.push_back(&function);
+}
+
+}  // namespace
+
+void infer_constant(Value& constant) {
+  constant.fact = std::make_shared<const Fact>(fact_of_tensor(*constant.data));
+}
+
+void infer_node(const Node& node, const Model& model) {
+  for (Value* value : node.inputs()) {
+    if (value != nullptr && value->is_constant() && !value->fact) infer_constant(*value);
+  }
+  Facts results;
+  try {
+    results = infer_results(node, model);
+  } catch (const TooComplex&) {
+    results = node.subgraphs().empty() ? infer_with_libonnx(node) : Facts();
+  } catch (const Error&) {
+    results.clear();
+  }
+  results.resize(node.outputs().size(), {.kind = TypeKind::Unknown});
+  for (size_t index = 0; index < results.size(); ++index) {
+    Value* output = node.output(index);
+    if (output == nullptr) continue;
+    Fact& fact = results[index];
+    // An invalid node may compute a negative size, which nothing downstream should see.
+    if (fact.dims && std::ranges::any_of(*fact.dims, [](const Dim& dim) {
+          return dim.is_constant() && dim.offset() < 0;
+        })) {
+      fact = {fact.type};
+    }
+    complete_from_declaration(fact, *output);
+    output->fact = std::make_shared<const Fact>(std::move(fact));
+  }
+}
+
+void infer_graph(const Graph& graph, const Model& model) {
+  for (const Node* node : topological_order(graph)) infer_node(*node, model);
+  infer_node(graph.sink(), model);
+}
+
+void infer_inputs(const Model& model, const Assumptions& assumptions) {
+  const Values& inputs = model.graph->inputs();
+  const auto shared_name = [&](const Axis& axis) {
+    const bool shared =
+        axis.has_meaningful_name() && !assumptions.unequal_names.contains(axis.name);
+    return shared ? axis.name : std::string();
+  };
+  const auto for_each_dynamic_axis = [&](const auto& visit) {
+    for (const Value* value : inputs) {
+      if (value->declared.kind != TypeKind::Tensor || !value->declared.shape) continue;
+      for (size_t index = 0; index < value->declared.shape->size(); ++index) {
+        const Axis& axis = (*value->declared.shape)[index];
+        if (!axis.is_static()) visit(value, index, shared_name(axis));
+      }
+    }
+  };
+
+  std::map<std::string, uint64_t> key_by_name;
+  std::map<uint64_t, uint64_t> key_by_axis;
+  std::unordered_set<uint64_t> may_be_empty;
+  for_each_dynamic_axis([&](const Value* value, size_t axis, const std::string& name) {
+    const uint64_t own = symbol_key(value, axis);
+    const uint64_t key = name.empty() ? own : key_by_name.try_emplace(name, own).first->second;
+    key_by_axis[own] = key;
+    if (is_concatenated_onto(*value, axis)) may_be_empty.insert(key);
+  });
+
+  std::map<const Value*, Fact> facts;
+  for (const Value* value : inputs) facts[value] = fact_of_type(value->declared, *value);
+  for_each_dynamic_axis([&](const Value* value, size_t axis, const std::string& name) {
+    const uint64_t key = key_by_axis[symbol_key(value, axis)];
+    (*facts[value].dims)[axis] =
+        Dim(Atom{.kind = Atom::Kind::InputSize,
+                 .key = key,
+                 .name = name,
+                 .bounds = {may_be_empty.contains(key) ? 0 : 1, kMaxAxisSize}});
+  });
+  for (Value* value : inputs) value->fact = std::make_shared<const Fact>(std::move(facts[value]));
+}
+
+std::vector<const Function*> callers_first(const Model& model) {
+  std::unordered_set<const Function*> seen;
+  std::vector<const Function*> order;
+  for (const Function& function : model.functions) {
+    visit_callers_first(function, model, seen, order);
+  }
+  std::ranges::reverse(order);
+  return order;
+}
+
+void infer(Model& model, const Assumptions& assumptions) {
+  infer_inputs(model, assumptions);
+  infer_graph(*model.graph, model);
+  for (const Function* function : callers_first(model)) {
+    infer_inputs(*function, model);
+    infer_graph(*function->body, model);
+  }
+}
+
+}  // namespace onnx_rewrite::shape
