@@ -8,6 +8,7 @@
 #include "ir/error.h"
 #include "ops/convert.h"
 #include "verify/integer_range.h"
+#include "verify/size_search.h"
 
 namespace onnx_rewrite::verify {
 namespace {
@@ -68,7 +69,9 @@ class Drawer {
     Tensor result = Tensor::uninitialized(DataType::Double, sizes);
     std::normal_distribution<double> normal(0, draw_.amplitude);
     for (double& value : result.mutable_data<double>()) {
-      value = draw_.positive ? std::abs(normal(random_)) : normal(random_);
+      value = normal(random_);
+      if (draw_.floats == Draw::Floats::Positive) value = std::abs(value);
+      if (draw_.floats == Draw::Floats::Halves) value = std::round(2 * value) / 2;
     }
     return result;
   }
@@ -159,20 +162,11 @@ Data draw_inputs(const Model& model, const InputSizes& sizes, const GivenInputs&
 
 Data seeded_inputs(const Model& model, const GivenInputs& given, uint64_t seed) {
   const GivenInputs settled = checked(model, given);
-  InputSizes sizes;
-  for (const Value* input : model.graph->inputs()) {
-    Ints& own = sizes.emplace_back();
-    if (settled.sizes.contains(input->name)) {
-      own = settled.sizes.at(input->name);
-    } else if (input->data) {
-      own = input->data->sizes();
-    } else if (input->declared.shape) {
-      for (const Axis& axis : *input->declared.shape) {
-        own.push_back(axis.is_static() ? *axis.size : (own.empty() ? 1 : 64));
-      }
-    }
-  }
-  return draw_inputs(model, sizes, settled, {.seed = seed});
+  SketchMemory memory;
+  Sketcher sketcher(model, memory);
+  const WorkingSizes working = find_working_sizes(model, sketcher, settled);
+  return draw_inputs(model, working.space.sizes_at(working.points.front()), settled,
+                     {.seed = seed});
 }
 
 }  // namespace onnx_rewrite::verify

@@ -32,13 +32,15 @@ using InputSizes = std::vector<Ints>;
 
 /// How the values of one run are drawn.
 struct Draw {
+  /// Halves give ties, zeros and the cases that rounding modes differ on.
+  enum class Floats : uint8_t { Normal, Positive, Halves };
   enum class Integers : uint8_t { ForReaders, ZeroOrOne, One };
   enum class Defaults : uint8_t { Keep, OverrideFloats, OverrideAll };
 
   uint64_t seed = 0;
   /// The standard deviation of floats.
   double amplitude = 1;
-  bool positive = false;
+  Floats floats = Floats::Normal;
   Integers integers = Integers::ForReaders;
   Defaults defaults = Defaults::Keep;
   /// Bit i is the first element of the i-th mask or boolean input; its last is the opposite.

@@ -23,4 +23,10 @@ inline bool only_moves_elements(const Node& node) {
                                               "SpaceToDepth", "Split", "Tile", "Transpose"});
 }
 
+inline bool is_random(const Node& node) {
+  return is_any(node, {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike",
+                       "RandomUniform", "RandomUniformLike"}) ||
+         (node.is("Dropout") && node.input(2) != nullptr);
+}
+
 }  // namespace onnx_rewrite::verify

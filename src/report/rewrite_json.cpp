@@ -1,0 +1,66 @@
+#include <nlohmann/json.hpp>
+
+#include "report/rewrite_views.h"
+
+namespace onnx_rewrite::report {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+/// Raised only when a key is removed or changes its meaning.
+constexpr int kFormatVersion = 1;
+
+const char* name_of(verify::Verdict verdict) {
+  if (verdict == verify::Verdict::Verified) return "verified";
+  return verdict == verify::Verdict::PartlyVerified ? "partly_verified" : "failed";
+}
+
+Json json_of(const ModelFigures& figures, bool exists) {
+  return {{"path", figures.path.string()},
+          {"bytes", exists ? Json(figures.bytes) : Json()},
+          {"nodes", figures.nodes},
+          {"operators", figures.operators}};
+}
+
+Json json_of(const verify::Report& report) {
+  Json rejected = Json::array();
+  for (const verify::Rejection& rejection : report.rejected) {
+    rejected.push_back({{"rewrite", rejection.rewrite},
+                        {"node", rejection.node},
+                        {"difference", rejection.difference},
+                        {"everywhere", rejection.everywhere}});
+  }
+  return {{"verdict", name_of(report.verdict)},
+          {"reasons", report.reasons},
+          {"largest_error", report.largest_error},
+          {"compared_values", report.compared_values},
+          {"runs", report.runs},
+          {"swept_sizes", report.swept_sizes},
+          {"rejected", rejected},
+          {"unequal_axes", report.unequal_names}};
+}
+
+}  // namespace
+
+std::string to_json(const RewriteResult& result, std::string_view tool_version) {
+  Json repairs = Json::array();
+  for (const Repair& repair : result.repairs) {
+    repairs.push_back({{"kind", repair.kind}, {"description", repair.description}});
+  }
+  const Json json = {
+      {"format", "onnx-rewrite/rewrite"},
+      {"version", kFormatVersion},
+      {"tool_version", tool_version},
+      {"written", result.written},
+      {"before", json_of(result.before, true)},
+      {"after", json_of(result.after, result.written)},
+      {"rewrites", result.rewrites},
+      {"repairs", repairs},
+      {"dropped_inputs", result.dropped_inputs},
+      {"warnings", result.warnings},
+      {"verification", result.verification ? json_of(*result.verification) : Json()}};
+  // Names in a model need not be UTF-8.
+  return json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace onnx_rewrite::report

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "verify/report.h"
+
+namespace onnx_rewrite::report {
+
+struct ModelFigures {
+  std::filesystem::path path;
+  /// External data included. Zero if the model was not written.
+  uint64_t bytes = 0;
+  /// Those of subgraphs and functions too. Constants are not nodes.
+  size_t nodes = 0;
+  std::map<std::string, size_t> operators = {};
+};
+
+/// A change of behaviour that was made on purpose.
+struct Repair {
+  /// A stable name for the kind of repair.
+  std::string kind;
+  std::string description;
+};
+
+struct RewriteResult {
+  ModelFigures before;
+  ModelFigures after;
+  bool written = false;
+  /// How often each pass or rule fired.
+  std::map<std::string, size_t> rewrites = {};
+  std::vector<Repair> repairs = {};
+  /// Initializers that left the inputs because the exporter had listed all of them there.
+  std::vector<std::string> dropped_inputs = {};
+  std::vector<std::string> warnings = {};
+  /// Absent if verification was turned off.
+  std::optional<verify::Report> verification = std::nullopt;
+};
+
+}  // namespace onnx_rewrite::report

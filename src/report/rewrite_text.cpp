@@ -1,0 +1,141 @@
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "report/printable.h"
+#include "report/rewrite_views.h"
+
+namespace onnx_rewrite::report {
+namespace {
+
+using Lines = std::vector<std::string>;
+/// A phrase with its importance.
+using Ranked = std::vector<std::pair<size_t, std::string>>;
+
+constexpr size_t kLabelWidth = 11;
+constexpr size_t kLineWidth = 100;
+constexpr size_t kShortList = 8;
+
+std::string human_size(uint64_t bytes) {
+  if (bytes < 1024) return fmt::format("{} B", bytes);
+  constexpr auto kUnits = std::to_array<std::string_view>({"KiB", "MiB", "GiB"});
+  double size = static_cast<double>(bytes) / 1024;
+  size_t unit = 0;
+  for (; size >= 1024 && unit + 1 < kUnits.size(); ++unit) size /= 1024;
+  return fmt::format("{:.1f} {}", size, kUnits.at(unit));
+}
+
+std::string counted(size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+Lines cut_short(Lines items, size_t most) {
+  if (items.size() <= most) return items;
+  const size_t rest = items.size() - most;
+  items.resize(most);
+  items.push_back(fmt::format("and {} more", rest));
+  return items;
+}
+
+Lines joined_into_lines(const Lines& items) {
+  Lines lines;
+  for (const std::string& item : items) {
+    if (!lines.empty()) lines.back() += ',';
+    if (lines.empty() || kLabelWidth + lines.back().size() + item.size() + 2 > kLineWidth) {
+      lines.push_back(item);
+    } else {
+      lines.back() += ' ' + item;
+    }
+  }
+  return lines;
+}
+
+Lines most_important(Ranked ranked, size_t most) {
+  std::ranges::stable_sort(ranked, std::greater(), &Ranked::value_type::first);
+  Lines items;
+  for (auto& [rank, phrase] : ranked) items.push_back(std::move(phrase));
+  return joined_into_lines(cut_short(std::move(items), most));
+}
+
+Ranked operator_changes(const RewriteResult& result) {
+  std::map<std::string, std::pair<size_t, size_t>> counts;
+  for (const auto& [op, count] : result.before.operators) counts[op].first = count;
+  for (const auto& [op, count] : result.after.operators) counts[op].second = count;
+  Ranked changes;
+  for (const auto& [op, pair] : counts) {
+    const auto [before, after] = pair;
+    if (before == after) continue;
+    changes.emplace_back(std::max(before, after) - std::min(before, after),
+                         fmt::format("{} {} -> {}", op, before, after));
+  }
+  return changes;
+}
+
+Lines verdict_lines(const verify::Report& report, size_t most) {
+  if (report.verdict == verify::Verdict::Failed) return {"failed"};
+  std::string line = report.verdict == verify::Verdict::Verified ? "verified" : "partly verified";
+  if (!report.runs.empty()) {
+    line +=
+        fmt::format(": largest error {:.2g} over {} in {}", report.largest_error,
+                    counted(report.compared_values, "value"), counted(report.runs.size(), "run"));
+  }
+  if (report.swept_sizes > 0) line += ", shapes at " + counted(report.swept_sizes, "size");
+  Lines lines = cut_short(report.reasons, most);
+  lines.insert(lines.begin(), line);
+  return lines;
+}
+
+}  // namespace
+
+std::string describe(const verify::Rejection& rejection) {
+  return fmt::format("the rewrite {} is wrong at {}, and was left out {}\n{}", rejection.rewrite,
+                     rejection.node, rejection.everywhere ? "everywhere" : "there",
+                     rejection.difference);
+}
+
+std::string to_text(const RewriteResult& result, bool verbose) {
+  const size_t most = verbose ? std::numeric_limits<size_t>::max() : kShortList;
+  std::string text =
+      printable(fmt::format("{} -> {}{}", result.before.path.string(), result.after.path.string(),
+                            result.written ? "" : " (not written)")) +
+      '\n';
+  const auto add = [&](std::string_view label, const Lines& lines) {
+    for (const std::string& line : lines) {
+      text += fmt::format("{:<{}}{}\n", std::exchange(label, ""), kLabelWidth, printable(line));
+    }
+  };
+
+  add("nodes", {fmt::format("{} -> {}", result.before.nodes, result.after.nodes)});
+  if (result.written) {
+    add("size", {human_size(result.before.bytes) + " -> " + human_size(result.after.bytes)});
+  }
+  add("operators", most_important(operator_changes(result), most));
+  Ranked rewrites;
+  for (const auto& [name, count] : result.rewrites) {
+    rewrites.emplace_back(count, fmt::format("{} {}", name, count));
+  }
+  add("rewrites", rewrites.empty() ? Lines{"none"} : most_important(std::move(rewrites), most));
+  Lines repairs;
+  for (const Repair& repair : result.repairs) repairs.push_back(repair.description);
+  add("repairs", cut_short(repairs, most));
+  if (!result.dropped_inputs.empty()) {
+    add("inputs", {counted(result.dropped_inputs.size(), "initializer") +
+                   " dropped from the inputs, where the exporter had listed them all"});
+  }
+  if (!result.verification) {
+    add("verdict", {"not verified"});
+    return text;
+  }
+  Lines names;
+  for (const std::string& name : result.verification->unequal_names) {
+    names.push_back(fmt::format(R"(those named "{}" can differ, and still may)", name));
+  }
+  add("axes", names);
+  if (verbose) add("runs", result.verification->runs);
+  add("verdict", verdict_lines(*result.verification, most));
+  return text;
+}
+
+}  // namespace onnx_rewrite::report

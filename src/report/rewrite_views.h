@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "report/rewrite_result.h"
+
+namespace onnx_rewrite::report {
+
+/// A few lines that are safe to print on a terminal. `verbose` leaves no list cut short.
+std::string to_text(const RewriteResult& result, bool verbose = false);
+
+/// The format that docs/command-line.md describes.
+std::string to_json(const RewriteResult& result, std::string_view tool_version);
+
+/// "the rewrite NAME is wrong at NODE, and was left out", and on a second line how it showed.
+std::string describe(const verify::Rejection& rejection);
+
+}  // namespace onnx_rewrite::report

@@ -1,0 +1,159 @@
+#include "verify/guard.h"
+
+#include <algorithm>
+#include <ranges>
+#include <unordered_set>
+
+#include "ir/clone.h"
+#include "ir/error.h"
+#include "verify/verifier.h"
+
+namespace onnx_rewrite::verify {
+namespace {
+
+constexpr size_t kMaxRejections = 8;
+
+/// The positions of the entries that had a hand in the mismatched values, in order.
+std::vector<size_t> find_suspects(const Fault& fault, const Journal& journal, Id last_original) {
+  std::unordered_set<Id> replaced;
+  std::unordered_set<Id> added;
+  std::vector<const Value*> cone;
+  for (const Mismatch& mismatch : fault.mismatches) {
+    replaced.insert(mismatch.original->id());
+    cone.push_back(mismatch.rewritten);
+  }
+  while (!cone.empty()) {
+    const Value* value = cone.back();
+    cone.pop_back();
+    if (value == nullptr || value->id() <= last_original) continue;
+    if (value->is_constant()) added.insert(value->id());
+    // Only a few steps back, or the cone would run through every fused layer before it.
+    const Node* producer = value->producer();
+    if (producer != nullptr && added.size() < 8 * fault.mismatches.size() &&
+        added.insert(producer->id()).second) {
+      cone.insert(cone.end(), producer->inputs().begin(), producer->inputs().end());
+    }
+  }
+
+  std::vector<size_t> suspects;
+  const auto is_added = [&](Id id) { return added.contains(id); };
+  for (size_t index = 0; index < journal.size(); ++index) {
+    const JournalEntry& entry = journal[index];
+    bool is_suspect = std::ranges::any_of(entry.added_nodes, is_added) ||
+                      std::ranges::any_of(entry.added_constants, is_added);
+    for (const auto [from, to] : entry.replacements) {
+      if (!replaced.contains(from)) continue;
+      replaced.insert(to);
+      is_suspect = true;
+    }
+    if (is_suspect) suspects.push_back(index);
+  }
+  return suspects;
+}
+
+class Guard {
+ public:
+  Guard(const Model& original, const Rewrite& rewrite, const Options& options)
+      : original_(original), rewrite_(rewrite), options_(options), verifier_(original, options) {}
+
+  Guarded run() {
+    while (true) {
+      Guarded result = {clone(original_)};
+      result.journal = rewrite_(result.model, constraints_);
+      Findings findings = verifier_.check(result.model, result.journal, constraints_.unequal_names);
+      if (!findings.broken_names.empty()) {
+        constraints_.unequal_names.merge(findings.broken_names);
+        continue;
+      }
+      if (findings.fault && rejected_.size() < kMaxRejections &&
+          ban_the_cause(*findings.fault, result.journal)) {
+        continue;
+      }
+      result.report = std::move(findings.report);
+      result.report.rejected = rejected_;
+      result.report.unequal_names.assign(constraints_.unequal_names.begin(),
+                                         constraints_.unequal_names.end());
+      return result;
+    }
+  }
+
+ private:
+  /// How the model differs after its first `count` edits, if it does.
+  std::optional<std::string> difference_after(size_t count, const Fault& fault) {
+    Constraints constraints = constraints_;
+    constraints.max_edits = count;
+    Model model = clone(original_);
+    const Journal journal = rewrite_(model, constraints);
+    const std::optional<Fault> again = verifier_.recheck(fault, model, journal);
+    if (options_.progress) options_.progress("looking for the rewrite that is wrong");
+    return again ? std::optional(again->description) : std::nullopt;
+  }
+
+  /// The edit before which the models agree and after which they differ, with that difference.
+  std::optional<std::pair<size_t, std::string>> bisect(const Fault& fault, size_t edits,
+                                                       const std::vector<size_t>& suspects) {
+    std::set<size_t> likely;
+    for (const size_t suspect : suspects) likely.insert({suspect, suspect + 1});
+    size_t good = 0;
+    size_t bad = edits;
+    std::string difference = fault.description;
+    while (bad - good > 1) {
+      const std::vector<size_t> between(likely.upper_bound(good), likely.lower_bound(bad));
+      const size_t probe = between.empty() ? (good + bad) / 2 : between[between.size() / 2];
+      if (auto found = difference_after(probe, fault)) {
+        bad = probe;
+        difference = std::move(*found);
+      } else {
+        good = probe;
+      }
+    }
+    // A change that the journal omits can't be banned.
+    if (edits == 0 || (good == 0 && difference_after(0, fault))) return std::nullopt;
+    return std::pair(good, difference);
+  }
+
+  bool ban_the_cause(const Fault& fault, const Journal& journal) {
+    const std::vector<size_t> suspects = find_suspects(fault, journal, *original_.last_id);
+    const auto cause = bisect(fault, journal.size(), suspects);
+    if (!cause) return false;
+    const JournalEntry& guilty = journal[cause->first];
+    const bool again = std::ranges::count(rejected_, guilty.rewrite, &Rejection::rewrite) > 0;
+    rejected_.push_back({guilty.rewrite, describe_origin(guilty.origin), cause->second, again});
+
+    const size_t bans_before = constraints_.bans.size();
+    constraints_.bans.insert({guilty.rewrite, guilty.origin});
+    if (again) {
+      constraints_.bans.insert({guilty.rewrite, 0});
+      for (const Node* node : all_nodes(original_)) {
+        constraints_.bans.insert({guilty.rewrite, node->origin});
+      }
+      for (const JournalEntry& entry : journal)
+        constraints_.bans.insert({guilty.rewrite, entry.origin});
+    }
+    return constraints_.bans.size() > bans_before;
+  }
+
+  std::string describe_origin(Id origin) const {
+    std::string description = "a constant";
+    for (const Node* node : all_nodes(original_)) {
+      if (node->id() == origin) return describe(*node);
+      if (node->origin == origin) description = describe(*node);
+    }
+    return description;
+  }
+
+  const Model& original_;
+  const Rewrite& rewrite_;
+  const Options& options_;
+  Verifier verifier_;
+  Constraints constraints_;
+  std::vector<Rejection> rejected_;
+};
+
+}  // namespace
+
+Guarded rewrite_and_verify(const Model& original, const Rewrite& rewrite, const Options& options) {
+  return Guard(original, rewrite, options).run();
+}
+
+}  // namespace onnx_rewrite::verify

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "ir/datum.h"
+#include "verify/plan.h"
+
+namespace onnx_rewrite::verify {
+
+struct Mismatch {
+  const Value* original;
+  const Value* rewritten;
+  std::string difference;
+  bool may_be_rounding = false;
+};
+
+/// Why a check compared nothing.
+struct Obstacle {
+  std::string why;
+  /// Other inputs may well get past it.
+  bool lies_in_data = false;
+};
+
+struct RunSettings {
+  uint64_t seed = 0;
+  Tolerance tolerance = {};
+  /// Also run the nodes that no comparison depends on.
+  bool complete = false;
+  /// Measure how much rounding moves the original's values, and allow for that.
+  bool measure_noise = false;
+  /// Checks of constants that have passed and are not made again, by their index.
+  const std::vector<bool>* passed = nullptr;
+};
+
+/// What one run of the two graphs showed.
+struct RunRecord {
+  std::vector<Mismatch> mismatches;
+  /// The checks that passed on meaningful data, by their index.
+  std::vector<bool> passed;
+  /// By the index of the check.
+  std::map<size_t, Obstacle> obstacles;
+  /// Doubts that no other run can dispel.
+  std::set<std::string> doubts;
+  std::set<const Plan*> entered;
+  double largest_error = 0;
+  /// Roughly, the elements that were read and written.
+  int64_t work = 0;
+};
+
+/// Runs both main graphs side by side. Each pair of values is compared, and then both sides go on
+/// from the original's. Throws Error if the original fails on these inputs.
+RunRecord run_in_lock_step(Planner& planner, const Data& inputs, const RunSettings& settings);
+
+/// Runs one model within the verifier's limits, with stand-ins for random and unknown operators.
+/// Throws Error if it fails, and Unsupported if an output is beyond those limits.
+Data run_alone(const Model& model, const Data& inputs, uint64_t seed);
+
+}  // namespace onnx_rewrite::verify

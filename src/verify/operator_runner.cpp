@@ -1,0 +1,163 @@
+#include "verify/operator_runner.h"
+
+#include <fmt/ranges.h>
+
+#include <cmath>
+#include <random>
+
+#include "eval/evaluator.h"
+#include "ir/error.h"
+#include "ops/convert.h"
+#include "verify/op_sets.h"
+#include "verify/prediction.h"
+#include "verify/signature.h"
+
+namespace onnx_rewrite::verify {
+namespace {
+
+constexpr double kMebibyte = 1 << 20;
+constexpr double kSmallestLimit = 256 * kMebibyte;
+constexpr double kLargestLimit = 4096 * kMebibyte;
+
+std::vector<Outline> outlines_of(std::span<const Datum> inputs) {
+  std::vector<Outline> outlines;
+  for (const Datum& input : inputs) {
+    const auto* tensor = std::get_if<Tensor>(&input);
+    outlines.push_back(tensor != nullptr ? outline_of(*tensor) : Outline{});
+  }
+  return outlines;
+}
+
+/// Seeded noise plus a smooth function of the operands, so that operands which differ by rounding
+/// give close results, and operands which really differ do not.
+Tensor invent(const Outline& outline, std::span<const Datum> inputs, uint64_t seed) {
+  std::mt19937_64 random(seed);
+  std::uniform_real_distribution<double> uniform(-1, 1);
+  Tensor result = Tensor::uninitialized(DataType::Double, outline.sizes);
+  const std::span<double> values = result.mutable_data<double>();
+  for (double& value : values) value = uniform(random);
+  for (const Datum& input : inputs) {
+    const auto* tensor = std::get_if<Tensor>(&input);
+    if (values.empty() || tensor == nullptr || tensor->type() == DataType::String) continue;
+    const double terms = static_cast<double>(tensor->count()) / static_cast<double>(values.size());
+    const double weight = 1 / std::sqrt(std::max(terms, 1.0));
+    size_t at = 0;
+    for (const double element : ops::to_doubles(*tensor)) {
+      const double term = weight * uniform(random) * std::atan(element);
+      if (!std::isnan(term)) values[at % values.size()] += term;
+      ++at;
+    }
+  }
+  if (!is_float(outline.type)) {
+    for (double& value : values) value = value > 0 ? 1 : 0;
+  }
+  return ops::convert(result, outline.type);
+}
+
+}  // namespace
+
+OperatorRunner::OperatorRunner(const Model& model, const Data& inputs, uint64_t seed)
+    : seed_(seed) {
+  // Large models and large inputs have large activations. A tiny file has no such excuse.
+  for (const Value* constant : model.graph->constants()) {
+    if (constant->data) max_bytes_ += 8.0 * static_cast<double>(constant->data->byte_size());
+  }
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    const auto* tensor = std::get_if<Tensor>(&inputs[index]);
+    if (tensor == nullptr) continue;
+    max_bytes_ += 64.0 * static_cast<double>(tensor->byte_size());
+    const auto& shape = model.graph->inputs()[index]->declared.shape;
+    for (size_t axis = 0; shape && axis < std::min(shape->size(), tensor->sizes().size()); ++axis) {
+      const Axis& declared = (*shape)[axis];
+      if (declared.has_meaningful_name()) named_sizes_[declared.name] = tensor->sizes()[axis];
+    }
+  }
+  max_bytes_ = std::clamp(max_bytes_, kSmallestLimit, kLargestLimit);
+}
+
+OperatorRunner::Results OperatorRunner::run(const Node& node, std::span<const Datum> inputs) const {
+  expect_affordable(node, inputs);
+  try {
+    if (!is_random(node)) return {eval::run_operator(node, inputs)};
+    // Seeded by descent: a copy of the node draws the same, and another node does not.
+    Node seeded = node;
+    const auto seed = static_cast<int64_t>(((seed_ * 7919) + node.origin + 1) % (1U << 24U));
+    set_attribute(seeded.attributes, "seed",
+                  node.is("Dropout") ? AttributeValue(seed) : static_cast<float>(seed));
+    return {eval::run_operator(seeded, inputs)};
+  } catch (const Unsupported&) {
+    return stand_in_for(node, inputs);
+  } catch (const std::bad_alloc&) {
+    unsupported(node, "there is not enough memory to run it");
+  }
+}
+
+void OperatorRunner::expect_affordable(const Node& node, std::span<const Datum> inputs) const {
+  // No other operator gives more than an element for each combination of its operands' elements.
+  double bound = sizeof(double);
+  for (const Datum& input : inputs) {
+    const auto* tensor = std::get_if<Tensor>(&input);
+    if (tensor == nullptr) continue;
+    for (const int64_t size : tensor->sizes()) bound *= std::max(static_cast<double>(size), 1.0);
+  }
+  if (bound <= max_bytes_ && !sizes_its_result_by_value(node)) return;
+  for (const std::optional<Outline>& result : predict(node, outlines_of(inputs))) {
+    if (result) expect_affordable(node, result->type, result->sizes);
+  }
+}
+
+void OperatorRunner::expect_affordable(const Node& node, DataType type, const Ints& sizes) const {
+  double bytes = std::max(bits_of(type), 8) / 8.0;
+  for (const int64_t size : sizes) bytes *= static_cast<double>(size);
+  if (bytes > max_bytes_) {
+    unsupported(node, "its result, {}[{}], is over the limit of {:.0f} MiB", name_of(type),
+                fmt::join(sizes, ","), max_bytes_ / kMebibyte);
+  }
+}
+
+OperatorRunner::Results OperatorRunner::stand_in_for(const Node& node,
+                                                     std::span<const Datum> inputs) const {
+  const std::vector<Outline> operands = outlines_of(inputs);
+  const Outline first = operands.empty() ? Outline{} : operands.front();
+  std::string signature = signature_of(node);
+  for (const Outline& operand : operands) append_bytes<int64_t>(signature, operand.sizes);
+
+  Results results;
+  const auto as_declared = [&](const Type& declared) {
+    const DataType type = declared.element != DataType::Undefined ? declared.element : first.type;
+    if (type == DataType::Undefined ||
+        (declared.kind != TypeKind::Tensor && declared.kind != TypeKind::Unknown)) {
+      unsupported(node, "the operator is unknown, and so is its result");
+    }
+    if (!declared.shape) {
+      results.shape_is_guessed = true;
+      return Outline{type, first.sizes};
+    }
+    Outline outline = {type};
+    for (const Axis& axis : *declared.shape) {
+      const auto named = named_sizes_.find(axis.name);
+      const size_t at = outline.sizes.size();
+      if (axis.is_static() || named != named_sizes_.end()) {
+        outline.sizes.push_back(axis.is_static() ? *axis.size : named->second);
+      } else {
+        results.shape_is_guessed = true;
+        outline.sizes.push_back(at < first.sizes.size() ? first.sizes[at] : 2);
+      }
+    }
+    return outline;
+  };
+
+  const std::vector<std::optional<Outline>> predicted = predict(node, operands);
+  for (const Value* output : node.outputs()) {
+    const size_t index = results.data.size();
+    results.data.emplace_back();
+    if (output == nullptr) continue;
+    const Outline outline = predicted[index] ? *predicted[index] : as_declared(output->declared);
+    expect_affordable(node, DataType::Double, outline.sizes);
+    results.data[index] =
+        invent(outline, inputs, std::hash<std::string>()(signature) + seed_ + index);
+  }
+  return results;
+}
+
+}  // namespace onnx_rewrite::verify

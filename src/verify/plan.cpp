@@ -1,0 +1,319 @@
+#include "verify/plan.h"
+
+#include <ranges>
+#include <unordered_map>
+
+#include "ir/order.h"
+#include "verify/op_sets.h"
+#include "verify/twins.h"
+
+namespace onnx_rewrite::verify {
+namespace {
+
+using Slot = std::pair<Side, const Value*>;
+
+uint64_t key_of(const Value& original, const Value& rewritten) {
+  return (uint64_t{original.id()} << 32U) | rewritten.id();
+}
+
+/// Its relative error is small in each element, which can't be said of a sum.
+bool keeps_relative_error(const Node& node) {
+  return only_moves_elements(node) ||
+         is_any(node, {"Abs", "Cast", "Clip", "Concat", "Div", "Max", "Min", "Mul", "Neg", "Pad",
+                       "Reciprocal", "Relu", "Shape", "Sqrt", "Where"});
+}
+
+std::vector<Node*> order_of(const Graph* graph) {
+  return graph != nullptr ? topological_order(*graph) : std::vector<Node*>();
+}
+
+}  // namespace
+
+class Planner::Builder {
+ public:
+  Builder(Planner& planner, Plan& plan)
+      : planner_(planner),
+        plan_(plan),
+        original_order_(order_of(plan.original)),
+        rewritten_order_(order_of(plan.rewritten)) {}
+
+  void build() {
+    find_constant_nodes(original_order_);
+    find_constant_nodes(rewritten_order_);
+    if (is_paired()) {
+      find_twins();
+      find_checks();
+      plan_bodies();
+    }
+    schedule();
+    mark_what_matters();
+    place_frees();
+  }
+
+ private:
+  bool is_paired() const { return plan_.original != nullptr && plan_.rewritten != nullptr; }
+  bool is_local(const Value& value) const {
+    return !value.is_constant() &&
+           (&value.graph() == plan_.original || &value.graph() == plan_.rewritten);
+  }
+  const Node* local_producer(const Value& value) const {
+    return is_local(value) ? value.producer() : nullptr;
+  }
+  const Node* twin_of(const Node* node) const {
+    const auto found = twins_.find(node);
+    return found != twins_.end() ? found->second : nullptr;
+  }
+  bool is_constant(const Value& value) const {
+    return value.is_constant() || constant_nodes_.contains(value.producer());
+  }
+
+  void find_constant_nodes(const std::vector<Node*>& order) {
+    for (const Node* node : order) {
+      const auto constant = [&](const Value* value) { return is_constant(*value); };
+      if (!node->has_attribute_reference() &&
+          std::ranges::all_of(values_read_by(*node), constant)) {
+        constant_nodes_.insert(node);
+      }
+    }
+  }
+
+  void find_twins() {
+    for (const Node* node : original_order_) {
+      const Node* twin =
+          find_twin(*node, planner_.original_, planner_.rewritten_, planner_.pairing_);
+      if (twin == nullptr || &twin->graph() != plan_.rewritten) continue;
+      twins_[node] = twin;
+      twins_[twin] = node;
+      for (const Value* output : twin->outputs()) {
+        if (output != nullptr) planner_.settled_.insert(key_of(*output, *output));
+      }
+    }
+    for (size_t index = 0; index < plan_.original->inputs().size(); ++index) {
+      planner_.settled_.insert(
+          key_of(*plan_.original->inputs()[index], *plan_.rewritten->inputs()[index]));
+    }
+  }
+
+  void find_checks() {
+    std::unordered_set<const Value*> captured;
+    for (const Node* node : rewritten_order_) {
+      for (const Value* value : values_read_by(*node)) {
+        if (!is_local(*value)) captured.insert(value);
+      }
+    }
+    for (const Node* node : original_order_) {
+      if (const Node* twin = twin_of(node)) {
+        add_checks(node->inputs(), twin->inputs());
+        continue;
+      }
+      for (const Value* output : node->outputs()) {
+        if (output == nullptr) continue;
+        for (const Value* other : planner_.pairing_.stand_ins(*output)) {
+          const bool is_at_hand = other->is_constant() || captured.contains(other) ||
+                                  &other->graph() == plan_.rewritten;
+          if (is_at_hand) add_check(*output, *other);
+        }
+      }
+    }
+    add_checks(plan_.original->outputs(), plan_.rewritten->outputs());
+    choose_strictness();
+  }
+
+  void add_checks(const Values& originals, const Values& others) {
+    for (size_t index = 0; index < originals.size(); ++index) {
+      if (originals[index] != nullptr) add_check(*originals[index], *others[index]);
+    }
+  }
+
+  void add_check(const Value& original, const Value& other) {
+    const uint64_t key = key_of(original, other);
+    if (planner_.settled_.contains(key) || !own_pairs_.insert(key).second) return;
+    if (original.kind() == Value::Kind::Opaque && original.id() == other.id()) return;
+    if (original.is_constant() && other.is_constant() && original.data && other.data &&
+        original.data->type() == other.data->type() &&
+        original.data->sizes() == other.data->sizes() &&
+        original.data->shares_storage_with(*other.data)) {
+      return;
+    }
+    // A pair from outside stays open for other graphs, since this one may never be entered.
+    if (is_local(original)) planner_.settled_.insert(key);
+    checks_after_[local_producer(original)].push_back(planner_.checks_.size());
+    own_checks_.push_back(planner_.checks_.size());
+    planner_.checks_.push_back(
+        {&original, &other, Strictness::Local, is_constant(original) && is_constant(other)});
+  }
+
+  void choose_strictness() {
+    std::unordered_set<const Value*> compared;
+    for (const size_t index : own_checks_) {
+      Check& check = planner_.checks_[index];
+      const Node* producer = local_producer(*check.rewritten);
+      check.may_adopt = compared.insert(check.rewritten).second && producer != nullptr &&
+                        twin_of(producer) == nullptr;
+    }
+    std::unordered_set<const Node*> summing;
+    for (const Node* node : rewritten_order_) {
+      const auto brings_a_sum = [&](const Value* input) {
+        return input != nullptr && !compared.contains(input) && summing.contains(input->producer());
+      };
+      if (twin_of(node) == nullptr &&
+          (!keeps_relative_error(*node) || std::ranges::any_of(node->inputs(), brings_a_sum))) {
+        summing.insert(node);
+      }
+    }
+    for (const size_t index : own_checks_) {
+      Check& check = planner_.checks_[index];
+      if (check.rewritten->is_constant()) {
+        if (check.original->is_constant()) check.strictness = Strictness::Bitwise;
+      } else if (!summing.contains(check.rewritten->producer())) {
+        check.strictness = Strictness::PerElement;
+      }
+    }
+  }
+
+  void plan_bodies() {
+    for (const Node* node : original_order_) {
+      const Node* twin = twin_of(node);
+      if (twin == nullptr) continue;
+      const std::vector<const Graph*> bodies = bodies_of(*node, planner_.original_);
+      const std::vector<const Graph*> others = bodies_of(*twin, planner_.rewritten_);
+      for (size_t index = 0; index < bodies.size(); ++index) {
+        if (planner_.plan(bodies[index], others[index]).has_checks) edited_inside_.insert(node);
+      }
+    }
+    plan_.has_checks = !own_checks_.empty() || !edited_inside_.empty();
+  }
+
+  Step step_for(const Node& node) const {
+    const Node* twin = twin_of(&node);
+    const bool is_original = &node.graph() == plan_.original;
+    if (twin == nullptr) {
+      return {is_original ? Step::Kind::RunOriginal : Step::Kind::RunRewritten, &node};
+    }
+    return {Step::Kind::RunShared, is_original ? &node : twin, is_original ? twin : &node};
+  }
+
+  std::vector<Slot> reads_of(const Step& step) const {
+    if (step.kind == Step::Kind::Compare) {
+      const Check& check = planner_.checks_[step.check];
+      return {{Side::Original, check.original}, {Side::Rewritten, check.rewritten}};
+    }
+    const Side side = step.kind == Step::Kind::RunRewritten ? Side::Rewritten : Side::Original;
+    std::vector<Slot> reads;
+    for (const Value* value : values_read_by(*step.node)) reads.emplace_back(side, value);
+    if (step.twin != nullptr) {
+      for (const Value* value : captured_values(*step.twin)) {
+        reads.emplace_back(Side::Rewritten, value);
+      }
+    }
+    return reads;
+  }
+
+  /// Appends `goal` after whatever it needs. The stack is our own, since chains may be long.
+  void append_with_producers(const Step& goal) {
+    std::vector<std::pair<Step, std::vector<Slot>>> stack;
+    const auto enter = [&](const Step& step) {
+      if (step.node != nullptr && !scheduled_.insert(step.node).second) return;
+      stack.emplace_back(step, reads_of(step));
+    };
+    enter(goal);
+    while (!stack.empty()) {
+      auto& [step, reads] = stack.back();
+      if (!reads.empty()) {
+        const Node* producer = local_producer(*reads.back().second);
+        reads.pop_back();
+        if (producer != nullptr) enter(step_for(*producer));
+        continue;
+      }
+      if (step.node != nullptr) make_checks_due(step.node);
+      plan_.steps.push_back(step);
+      stack.pop_back();
+    }
+  }
+
+  void make_checks_due(const Node* producer) {
+    if (const auto found = checks_after_.find(producer); found != checks_after_.end()) {
+      due_.insert(due_.end(), found->second.begin(), found->second.end());
+    }
+  }
+
+  void append_due_checks() {
+    for (; !due_.empty(); due_.pop_front()) {
+      append_with_producers({.kind = Step::Kind::Compare, .check = due_.front()});
+    }
+  }
+
+  void schedule() {
+    // Work on weights waits until it is needed, so that few of them are in memory at a time.
+    const std::vector<Node*>& order =
+        plan_.original != nullptr ? original_order_ : rewritten_order_;
+    for (const bool constant : {false, true}) {
+      for (const Node* node : order) {
+        if (constant_nodes_.contains(node) != constant) continue;
+        append_with_producers(step_for(*node));
+        append_due_checks();
+      }
+    }
+    make_checks_due(nullptr);
+    append_due_checks();
+  }
+
+  void mark_what_matters() {
+    std::unordered_set<const Node*> needed = edited_inside_;
+    for (Step& step : std::views::reverse(plan_.steps)) {
+      step.matters = step.kind == Step::Kind::Compare || needed.contains(step.node) ||
+                     needed.contains(step.twin);
+      if (!step.matters) continue;
+      for (const auto& [side, value] : reads_of(step)) {
+        if (const Node* producer = local_producer(*value)) needed.insert(producer);
+      }
+    }
+  }
+
+  void place_frees() {
+    // The caller takes the outputs of the original, or of the only graph.
+    const Graph& giver = plan_.original != nullptr ? *plan_.original : *plan_.rewritten;
+    std::unordered_set<const Value*> read_later(giver.outputs().begin(), giver.outputs().end());
+    for (Step& step : std::views::reverse(plan_.steps)) {
+      const auto touch = [&](const Value* value) {
+        if (value == nullptr || !is_local(*value) || !read_later.insert(value).second) return;
+        const bool is_original = &value->graph() == plan_.original;
+        step.frees.emplace_back(is_original ? Side::Original : Side::Rewritten, value->id());
+      };
+      for (const auto& [side, value] : reads_of(step)) touch(value);
+      for (const Node* node : {step.node, step.twin}) {
+        if (node != nullptr) std::ranges::for_each(node->outputs(), touch);
+      }
+    }
+  }
+
+  Planner& planner_;
+  Plan& plan_;
+  std::vector<Node*> original_order_;
+  std::vector<Node*> rewritten_order_;
+  /// Both ways.
+  std::unordered_map<const Node*, const Node*> twins_;
+  std::unordered_set<const Node*> constant_nodes_;
+  std::unordered_set<const Node*> edited_inside_;
+  std::unordered_set<uint64_t> own_pairs_;
+  std::vector<size_t> own_checks_;
+  /// By the producer of the original's value; under null, the values that no node here produces.
+  std::unordered_map<const Node*, std::vector<size_t>> checks_after_;
+  std::unordered_set<const Node*> scheduled_;
+  std::deque<size_t> due_;
+};
+
+Planner::Planner(const Model& original, const Model& rewritten, const Journal& journal)
+    : original_(original), rewritten_(rewritten), pairing_(rewritten, journal) {}
+
+const Plan& Planner::plan(const Graph* original, const Graph* rewritten) {
+  const auto [entry, is_new] = plan_of_.try_emplace({original, rewritten});
+  if (is_new) {
+    Plan& plan = plans_.emplace_back(original, rewritten);
+    entry->second = &plan;
+    Builder(*this, plan).build();
+  }
+  return *entry->second;
+}
+
+}  // namespace onnx_rewrite::verify

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "ir/datum.h"
+#include "ir/graph.h"
+
+namespace onnx_rewrite::verify {
+
+/// A tensor whose elements are known only if there are few of them.
+struct Outline {
+  static constexpr int64_t kMaxElements = 64;
+
+  /// Undefined for an omitted operand.
+  DataType type = DataType::Undefined;
+  Ints sizes = {};
+  std::optional<Tensor> data = std::nullopt;
+};
+
+Outline outline_of(const Tensor& tensor);
+/// "float[1,3,224,224]"
+std::string describe(const Outline& outline);
+
+/// The type and sizes of each result by libonnx's inference, where it can tell. No kernel runs.
+std::vector<std::optional<Outline>> predict(const Node& node, std::span<const Outline> inputs);
+
+/// Whether small operands can ask for a result of any size.
+bool sizes_its_result_by_value(const Node& node);
+
+}  // namespace onnx_rewrite::verify

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace onnx_rewrite::verify {
+
+enum class Verdict : uint8_t { Verified, PartlyVerified, Failed };
+
+/// A rewrite that changed the model's behaviour, and was left out.
+struct Rejection {
+  std::string rewrite;
+  /// Where it fired.
+  std::string node;
+  std::string difference;
+  /// It was wrong more than once, so it was left out of the whole model.
+  bool everywhere = false;
+};
+
+struct Report {
+  Verdict verdict = Verdict::Verified;
+  /// What was not covered, or what failed.
+  std::vector<std::string> reasons = {};
+  /// The original itself failed on every input that was tried; `reasons` says how.
+  bool original_fails = false;
+  /// Over all compared tensors, each relative to its largest magnitude.
+  double largest_error = 0;
+  size_t compared_values = 0;
+  /// The input shapes of each run.
+  std::vector<std::string> runs = {};
+  /// At how many sizes the shape arithmetic was compared.
+  size_t swept_sizes = 0;
+  std::vector<Rejection> rejected = {};
+  /// Names of input axes that turned out not to mean equal sizes.
+  std::vector<std::string> unequal_names = {};
+};
+
+}  // namespace onnx_rewrite::verify

@@ -1,0 +1,224 @@
+#include "verify/size_search.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <random>
+#include <set>
+
+namespace onnx_rewrite::verify {
+namespace {
+
+using Grouping = SizeSpace::Grouping;
+
+constexpr int64_t kLargestUnit = 8192;
+constexpr int64_t kLargestScanned = 1100;
+constexpr size_t kMaxVariablesInSums = 6;
+/// Sketches of one search stop after about this many nodes.
+constexpr size_t kSearchBudget = 20'000'000;
+/// More elements than this are not worth paying for fewer axes of size 1.
+constexpr double kAffordableElements = 1 << 27;
+
+/// Each variable gets its own multiple of `unit`, and batches stay small.
+Ints spread(const SizeSpace& space, int64_t unit, int64_t batch) {
+  constexpr auto kSmall = std::to_array<int64_t>({5, 3, 7, 6, 9, 11, 10, 13});
+  constexpr auto kFactors = std::to_array<int64_t>({2, 3, 5, 4});
+  Ints point;
+  size_t others = 0;
+  int64_t batches = 0;
+  for (const SizeSpace::Variable& variable : space.variables) {
+    if (variable.is_batch) {
+      point.push_back(batch == 1 ? 1 : batch + (2 * (batches++ % 4)));
+    } else {
+      point.push_back(unit == 1 ? kSmall.at(others % kSmall.size())
+                                : unit * kFactors.at(others % kFactors.size()));
+      ++others;
+    }
+  }
+  return point;
+}
+
+Ints square(const SizeSpace& space, int64_t size, int64_t batch) {
+  Ints point;
+  for (const auto& variable : space.variables) point.push_back(variable.is_batch ? batch : size);
+  return point;
+}
+
+std::vector<Ints> ladder(const SizeSpace& space, int64_t batch) {
+  std::vector<Ints> points;
+  for (int64_t unit = 1; unit <= kLargestUnit; unit *= unit == 1 ? 4 : 2) {
+    points.push_back(spread(space, unit, batch));
+  }
+  return points;
+}
+
+/// For models that were traced at one size, whatever their inputs declare.
+std::vector<Ints> usual_squares(const SizeSpace& space, int64_t batch) {
+  std::vector<Ints> points;
+  for (const int64_t size : {3,   4,   8,   16,  28,  32,  64,  77,  96,  112,  128,  192,  224,
+                             256, 299, 320, 384, 416, 448, 512, 518, 640, 1024, 3000, 16000}) {
+    points.push_back(square(space, size, batch));
+  }
+  return points;
+}
+
+std::vector<Ints> all_squares(const SizeSpace& space, int64_t batch) {
+  std::vector<Ints> points;
+  for (int64_t size = 1; size <= kLargestScanned; ++size) {
+    points.push_back(square(space, size, batch));
+  }
+  return points;
+}
+
+/// For inputs whose sizes are tied by a ratio, as those of a feature pyramid are.
+std::vector<Ints> mixtures(const SizeSpace& space, int64_t /*batch*/) {
+  constexpr auto kSizes = std::to_array<int64_t>({1, 2, 3, 4, 6, 8, 12, 16, 32, 64});
+  std::mt19937_64 random(space.variables.size());
+  std::vector<Ints> points(kLargestScanned, Ints(space.variables.size()));
+  for (Ints& point : points) {
+    for (int64_t& size : point) size = kSizes.at(random() % kSizes.size());
+  }
+  return points;
+}
+
+std::vector<SizeSpace> spaces_of(const Model& model, const GivenInputs& given) {
+  std::vector<SizeSpace> spaces = {{model, given, Grouping::ByName}};
+  const auto add_if_coarser = [&](Grouping grouping) {
+    SizeSpace space(model, given, grouping);
+    if (space.variables.size() < spaces.back().variables.size()) spaces.push_back(std::move(space));
+  };
+  add_if_coarser(Grouping::ByNameOrPosition);
+  const SizeSpace named = spaces.back();
+  add_if_coarser(Grouping::ByPosition);
+  add_if_coarser(Grouping::AllEqual);
+
+  // An attention mask is as long as the cache and the new tokens together.
+  const size_t count = named.variables.size() <= kMaxVariablesInSums ? named.variables.size() : 0;
+  for (size_t total = 0; total < count; ++total) {
+    for (size_t a = 0; a < count; ++a) {
+      for (size_t b = a + 1; b < count && a != total; ++b) {
+        if (b == total || !(named.variables[a].may_be_empty || named.variables[b].may_be_empty)) {
+          continue;
+        }
+        spaces.insert(spaces.begin() + 1, named)->variables[total].sum = {a, b};
+      }
+    }
+  }
+  return spaces;
+}
+
+class Search {
+ public:
+  Search(Sketcher& sketcher, const GivenInputs& given)
+      : sketcher_(sketcher),
+        given_(given),
+        sketches_left_(std::max<size_t>(kSearchBudget / (sketcher.node_count() + 100), 50)) {}
+
+  /// The candidates at which the model seems to run, the best first.
+  std::vector<Ints> rank(const SizeSpace& space, const std::vector<Ints>& candidates) {
+    constexpr size_t kEnough = 14;
+    std::vector<Ints> points;
+    std::set<InputSizes> seen;
+    size_t best = 0;
+    int64_t fewest_unit_axes = 0;
+    for (const Ints& point : candidates) {
+      if (sketches_left_ == 0 || points.size() == kEnough) break;
+      const auto [sizes, is_new] = seen.insert(space.sizes_at(point));
+      if (!is_new) continue;
+      --sketches_left_;
+      const Sketch sketch = sketcher_.sketch(*sizes, given_);
+      if (!sketch.runs()) continue;
+      if (!points.empty() && sketch.elements > kAffordableElements) break;
+      if (points.empty() || sketch.unit_axes < fewest_unit_axes) {
+        best = points.size();
+        fewest_unit_axes = sketch.unit_axes;
+      }
+      points.push_back(point);
+    }
+    std::ranges::rotate(points, points.begin() + static_cast<ptrdiff_t>(best));
+    return points;
+  }
+
+ private:
+  Sketcher& sketcher_;
+  const GivenInputs& given_;
+  size_t sketches_left_;
+};
+
+}  // namespace
+
+WorkingSizes find_working_sizes(const Model& model, Sketcher& sketcher, const GivenInputs& given) {
+  const std::vector<SizeSpace> spaces = spaces_of(model, given);
+  Search search(sketcher, given);
+  for (const auto candidates : {ladder, usual_squares, all_squares, mixtures}) {
+    for (const int64_t batch : {2, 1}) {
+      for (const SizeSpace& space : spaces) {
+        std::vector<Ints> points = search.rank(space, candidates(space, batch));
+        if (!points.empty()) return {space, std::move(points), true};
+      }
+    }
+  }
+  const SizeSpace& space = spaces.front();
+  return {space, {spread(space, 32, 1), square(space, 224, 1), spread(space, 1, 2)}, false};
+}
+
+std::vector<Ints> points_unlike(const SizeSpace& space, const Ints& base) {
+  const auto shifted = [&](int64_t batch, auto change) {
+    Ints point = base;
+    int64_t others = 0;
+    for (size_t index = 0; index < point.size(); ++index) {
+      point[index] = space.variables[index].is_batch ? batch : change(point[index], others++);
+    }
+    return point;
+  };
+  std::vector<Ints> points;
+  for (const int64_t batch : {1, 3, 2}) {
+    // Odd sizes show faults of padding and rounding, where the model takes them.
+    points.push_back(shifted(batch, [](int64_t n, int64_t i) { return (n | 1) + 2 + (4 * i); }));
+    points.push_back(shifted(batch, [](int64_t n, int64_t i) { return n + (n / (i % 2 + 2)); }));
+    points.push_back(shifted(batch, [](int64_t n, int64_t) { return 2 * n; }));
+    points.push_back(shifted(batch, [](int64_t n, int64_t) { return n; }));
+  }
+  std::erase(points, base);
+  return points;
+}
+
+std::vector<Ints> sweep_points(const SizeSpace& space, const Ints& base, size_t count,
+                               uint64_t seed) {
+  constexpr auto kPrimes = std::to_array<int64_t>(
+      {2, 3, 7, 13, 17, 23, 31, 47, 61, 97, 127, 131, 199, 251, 257, 509, 521, 1031, 4099});
+  std::vector<Ints> points;
+  std::set<InputSizes> seen;
+  const auto add = [&](const Ints& point) {
+    if (seen.insert(space.sizes_at(point)).second) points.push_back(point);
+  };
+  add(Ints(base.size(), 1));
+  int64_t unit = 0;
+  for (size_t index = 0; index < base.size(); ++index) {
+    if (!space.variables[index].is_batch) unit = std::gcd(unit, base[index]);
+    for (const int64_t size : {1, 0}) {
+      Ints point = base;
+      point[index] = size;
+      if (size == 1 || space.variables[index].may_be_empty) add(point);
+    }
+  }
+
+  std::mt19937_64 random(seed);
+  const auto up_to = [&](int64_t high) { return 1 + static_cast<int64_t>(random() % high); };
+  for (size_t attempt = 0; attempt < 4 * count && points.size() < count; ++attempt) {
+    Ints point = base;
+    for (size_t index = 0; index < point.size(); ++index) {
+      const bool is_small = space.variables[index].is_batch && base.size() > 1;
+      const std::array<int64_t, 5> choices = {up_to(16), kPrimes.at(random() % kPrimes.size()),
+                                              std::max<int64_t>(unit, 1) * up_to(20),
+                                              up_to(std::max<int64_t>(512, 4 * base[index])),
+                                              attempt % 2 == 0 ? base[index] : point[0]};
+      point[index] = is_small ? up_to(8) : choices.at(attempt % choices.size());
+    }
+    add(point);
+  }
+  points.resize(std::min(points.size(), count));
+  return points;
+}
+
+}  // namespace onnx_rewrite::verify

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "ir/model.h"
+#include "verify/inputs.h"
+#include "verify/prediction.h"
+
+namespace onnx_rewrite::verify {
+
+/// Stands for one Outline: equal tokens mean equal outlines.
+using Token = uint32_t;
+constexpr Token kUnknown = 0;
+
+/// A run of a model in which only tiny tensors are computed. Of the rest it knows types and sizes.
+struct Sketch {
+  /// By value id.
+  std::vector<Token> tokens;
+  /// Why the model cannot run at these sizes; empty if nothing was found.
+  std::string failure;
+  /// No size depends on data or on an unknown operator.
+  bool complete = true;
+  /// The elements of all results together.
+  double elements = 0;
+  /// Axes of size 1 over all results. They hide wrong permutations and broadcasts.
+  int64_t unit_axes = 0;
+
+  bool runs() const { return failure.empty(); }
+};
+
+/// Remembers what each operator made of each outline, so that repeated layers, further sizes and
+/// the other side of a comparison cost little more than a look-up for each node.
+class SketchMemory {
+ public:
+  SketchMemory();
+
+  struct Outcome {
+    std::vector<Token> results;
+    bool fails = false;
+  };
+
+  Token token_for(Outline outline);
+  const Outline& outline(Token token) const { return outlines_[token]; }
+  /// Numbers the node's operator and attributes.
+  uint32_t kind_of(const Node& node);
+  const Outcome& apply(const Node& node, uint32_t kind, std::span<const Token> inputs);
+  /// The outcomes worked out so far, which measures the time spent.
+  size_t size() const { return outcomes_.size(); }
+
+  static constexpr Token kOmitted = 1;
+
+ private:
+  std::deque<Outline> outlines_;
+  std::unordered_map<std::string, Token> tokens_;
+  std::unordered_map<std::string, uint32_t> kinds_;
+  std::unordered_map<std::string, Outcome> outcomes_;
+  std::string key_;
+};
+
+class Sketcher {
+ public:
+  Sketcher(const Model& model, SketchMemory& memory);
+
+  Sketch sketch(const InputSizes& sizes, const GivenInputs& given = {});
+  size_t node_count() const { return node_count_; }
+
+ private:
+  struct Instruction {
+    const Node* node;
+    uint32_t kind;
+  };
+
+  const std::vector<Instruction>& program_of(const Graph& graph);
+  void run(const Graph& graph, Sketch& sketch, int depth);
+  std::vector<Token> run_body(const Node& node, const std::vector<Token>& inputs, Sketch& sketch,
+                              int depth);
+
+  const Model& model_;
+  SketchMemory& memory_;
+  std::vector<Token> constants_;
+  std::unordered_map<const Graph*, std::vector<Instruction>> programs_;
+  size_t node_count_ = 0;
+};
+
+}  // namespace onnx_rewrite::verify
