@@ -1,0 +1,135 @@
+#!/usr/bin/env python3
+"""Times `onnx-rewrite run` against ONNX Runtime, each loading a model and running it once.
+
+Both get the same inputs and the same number of threads, and take turns. Our time is that of the
+whole process; ONNX Runtime's leaves out starting Python and importing it. The best of several
+rounds counts. Exits 1 if the outputs differ or a ratio is over --limit.
+"""
+
+import argparse
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from numpy.typing import NDArray
+
+Arrays = dict[str, NDArray[Any]]
+
+DEFAULT_TOOL = Path(__file__).resolve().parents[1] / "build" / "bin" / "onnx-rewrite"
+# Of an output's largest magnitude. Rounding differs between the two, and grows with depth.
+TOLERANCE = 1e-3
+
+
+@dataclass(frozen=True, order=True)
+class Seconds:
+    wall: float
+    cpu: float
+
+
+def cpu_seconds() -> float:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
+def timed(work: Callable[[], object]) -> Seconds:
+    wall, cpu = time.perf_counter(), cpu_seconds()
+    result = work()
+    seconds = Seconds(time.perf_counter() - wall, cpu_seconds() - cpu)
+    del result  # Only now, so that tearing a session down is not timed.
+    return seconds
+
+
+def draw_inputs(model: Path, options: argparse.Namespace) -> Arrays:
+    """Integers are 0 or 1, which suits token ids and masks alike."""
+    graph = onnx.load(model, load_external_data=False).graph
+    constants = {tensor.name for tensor in graph.initializer}
+    rng = np.random.default_rng(0)
+    inputs: Arrays = {}
+    for value in graph.input:
+        if value.name in constants:
+            continue
+        declared = value.type.tensor_type
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(declared.elem_type)
+        free_size = options.length if len(declared.shape.dim) < 4 else options.side
+        shape = [
+            dim.dim_value if dim.dim_value > 0 else (free_size if axis else options.batch)
+            for axis, dim in enumerate(declared.shape.dim)
+        ]
+        data = rng.standard_normal(shape) if dtype.kind == "f" else rng.integers(0, 2, shape)
+        inputs[value.name] = data.astype(dtype)
+    return inputs
+
+
+def run_runtime(model: Path, inputs: Arrays, threads: int) -> tuple[object, list[NDArray[Any]]]:
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = threads
+    settings.log_severity_level = 3
+    session = onnxruntime.InferenceSession(model, settings, providers=["CPUExecutionProvider"])
+    return session, session.run(None, inputs)
+
+
+def relative_error(file: Path, expected: NDArray[Any]) -> float:
+    actual = onnx.numpy_helper.to_array(onnx.load_tensor(file)).astype(np.float64)
+    if actual.shape != expected.shape:
+        return np.inf
+    scale = np.abs(expected.astype(np.float64)).max(initial=1e-30)
+    return float(np.abs(actual - expected).max(initial=0) / scale)
+
+
+def compare(model: Path, options: argparse.Namespace, folder: Path) -> bool:
+    inputs = draw_inputs(model, options)
+    for index, array in enumerate(inputs.values()):
+        onnx.save_tensor(onnx.numpy_helper.from_array(array), folder / f"input_{index}.pb")
+    command = [options.tool, "run", model, "--threads", str(options.threads)]
+    command += ["--input-dir", folder, "--output-dir", folder]
+    rounds = [
+        (
+            timed(lambda: subprocess.run(command, check=True, stdout=subprocess.DEVNULL)),
+            timed(lambda: run_runtime(model, inputs, options.threads)),
+        )
+        for _ in range(options.rounds)
+    ]
+    ours, theirs = (min(times) for times in zip(*rounds, strict=True))
+    _, outputs = run_runtime(model, inputs, options.threads)
+    error = np.max([relative_error(folder / f"output_{i}.pb", y) for i, y in enumerate(outputs)])
+    ratio = ours.wall / theirs.wall
+    print(
+        f"{model.stem:<24}{ours.wall:>9.3f}{theirs.wall:>9.3f}{ratio:>8.2f}"
+        f"{ours.cpu / theirs.cpu:>11.2f}{error:>10.1e}",
+        flush=True,
+    )
+    return bool(ratio <= options.limit and error <= TOLERANCE)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="+", type=Path, metavar="MODEL")
+    parser.add_argument("--tool", type=Path, default=DEFAULT_TOOL, help="the onnx-rewrite binary")
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--limit", type=float, default=2, help="the largest acceptable ratio")
+    parser.add_argument("--batch", type=int, default=1, help="the size of a dynamic first axis")
+    parser.add_argument("--side", type=int, default=224, help="of an image's other dynamic axes")
+    parser.add_argument("--length", type=int, default=128, help="of any other dynamic axis")
+    options = parser.parse_args()
+
+    print(f"{'model':<24}{'ours, s':>9}{'ORT, s':>9}{'ratio':>8}{'CPU ratio':>11}{'error':>10}")
+    passed = True
+    for model in options.models:
+        with tempfile.TemporaryDirectory() as folder:
+            passed &= compare(model, options, Path(folder))
+    return 0 if passed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
