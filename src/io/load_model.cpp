@@ -38,9 +38,9 @@ Model take_model(onnx::ModelProto& proto, TensorStore& store, Strings& dropped_i
   Model model(std::move(opsets));
   take_main_graph(proto, store, *model.graph, dropped_inputs);
   for (onnx::FunctionProto& function : *proto.mutable_functions()) {
-    const std::string where = fmt::format("function \"{}\"", function.name());
+    const auto where = [&] { return fmt::format("function \"{}\"", function.name()); };
     model.functions.push_back(with_context(
-        [&] { return where; }, [&] { return take_function(function, store, model.last_id); }));
+        where, [&] { return take_function(function, store, model.last_id); }));
   }
   check_expansion(model);
   for (auto& training : *proto.mutable_training_info()) {
