@@ -188,10 +188,23 @@ std::optional<std::string> find_type_violation(const onnx::OpSchema& schema,
   return std::nullopt;
 }
 
+/// Throws if the node is invalid, also in the ways that would crash libonnx's rules and builders.
+void verify(const onnx::OpSchema& schema, const onnx::NodeProto& proto) {
+  schema.Verify(proto);
+  for (const onnx::AttributeProto& attribute : proto.attribute()) {
+    if (!attribute.has_i()) continue;
+    const bool is_divisor = attribute.name() == "q_num_heads" || attribute.name() == "kv_num_heads";
+    if ((is_divisor && attribute.i() < 1) ||
+        (attribute.name() == "batch_dims" && attribute.i() < 0)) {
+      fail("attribute \"{}\" may not be {}", attribute.name(), attribute.i());
+    }
+  }
+}
+
 std::vector<Type> run_inference(const onnx::OpSchema& schema, const Node& node,
                                 std::span<const Type> input_types) {
   onnx::NodeProto proto = node_to_proto(node);
-  schema.Verify(proto);
+  verify(schema, proto);
   std::vector<onnx::TypeProto> types = types_to_proto(node, input_types);
   std::vector<onnx::TensorProto> constants(types.size());
   std::unordered_map<std::string, onnx::TypeProto*> types_by_name;
@@ -268,7 +281,7 @@ std::optional<std::string> find_violation(const Node& node, std::span<const Data
   const onnx::OpSchema* schema = schema_of(node);
   if (schema == nullptr) return fmt::format("opset {} has no {}", node.opset, node.op_type);
   try {
-    schema->Verify(node_to_proto(node));
+    verify(*schema, node_to_proto(node));
   } catch (const std::exception& error) {
     return error.what();
   }
@@ -296,7 +309,7 @@ std::optional<Function> function_body(const Node& node, std::span<const Type> in
     return std::nullopt;
   }
   try {
-    entry->schema->Verify(node_to_proto(node));
+    verify(*entry->schema, node_to_proto(node));
     std::optional<onnx::FunctionProto> body = build_body(*entry->schema, node, input_types);
     if (!body) return std::nullopt;
     io::TensorStore store;

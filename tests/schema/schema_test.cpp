@@ -77,6 +77,17 @@ TEST_CASE("inference sees types and small constants") {
   CHECK(OneNode("(float a) => (y) { y = Mystery(a) }").inferred() == "?");
 }
 
+TEST_CASE("nodes that would crash libonnx's inference are invalid") {
+  const OneNode gather(
+      "(float[2,2] a, int64[2,1] i) => (y) { y = GatherND<batch_dims = -9>(a, i) }");
+  CHECK(gather.inferred() == "?");
+  const OneNode attention(
+      "(float[1,2,4] a) => (y) { y = Attention<q_num_heads = 1, kv_num_heads = 0>(a, a, a) }", 23);
+  CHECK(attention.inferred() == "?");
+  CHECK(attention.violation() == R"(attribute "kv_num_heads" may not be 0)");
+  CHECK(!function_body(attention.node, attention.types));
+}
+
 TEST_CASE("the standard's function bodies come as functions") {
   const OneNode fixed("(float[2] a) => (y) { y = LeakyRelu(a) }");
   const std::optional<Function> leaky = function_body(fixed.node, fixed.types);
