@@ -3,6 +3,7 @@
 #include "eval/evaluator.h"
 #include "ir/error.h"
 #include "ops/kernel.h"
+#include "verify/common_outlines.h"
 #include "verify/op_sets.h"
 
 namespace onnx_rewrite::verify {
@@ -50,49 +51,13 @@ Results run_kernel(const Node& node, std::span<const Outline> inputs, bool gives
   return results;
 }
 
-/// A shortcut past libonnx for the commonest operators of all.
-std::optional<Outline> broadcast(const Node& node, std::span<const Outline> inputs) {
-  if (node.opset < 7 || inputs.empty() ||
-      !is_any(node, {"Add", "Div", "Erf", "Mul", "Neg", "Pow", "Relu", "Sigmoid", "Softmax", "Sqrt",
-                     "Sub", "Tanh"})) {
-    return std::nullopt;
-  }
-  Outline result = {inputs[0].type, inputs[0].sizes};
-  for (const Outline& input : inputs.subspan(1)) {
-    Ints& sizes = result.sizes;
-    if (input.sizes.size() > sizes.size()) {
-      sizes.insert(sizes.begin(), input.sizes.size() - sizes.size(), 1);
-    }
-    auto size = sizes.end() - std::ssize(input.sizes);
-    for (const int64_t other : input.sizes) {
-      if (*size == 1) *size = other;
-      if (other != 1 && other != *size) fail(node, "its operands do not broadcast");
-      ++size;
-    }
-  }
-  return result;
-}
-
 /// Inference can always tell the sizes of these, so it fails only if the operands are invalid.
 bool is_always_predicted(const Node& node, std::span<const Outline> inputs) {
   if (node.opset < 7) return false;
   if (is_any(node, {"Expand", "Slice", "Split", "Tile"})) {
     return !inputs.empty() && std::ranges::all_of(inputs.subspan(1), is_known);
   }
-  return is_any(node, {"And", "AveragePool", "Concat", "Conv", "Equal", "Gather", "Gemm", "Greater",
-                       "Less", "MatMul", "Max", "MaxPool", "Min", "Or", "Transpose", "Where"});
-}
-
-/// libonnx takes these on trust, and they are what ties an image model to one size.
-void check_inner_sizes(const Node& node, std::span<const Outline> inputs) {
-  if (inputs.size() < 2 || inputs[0].sizes.size() < 2 || inputs[1].sizes.size() < 2) return;
-  const Ints& a = inputs[0].sizes;
-  const Ints& b = inputs[1].sizes;
-  const bool fits = node.is("Gemm")
-                        ? a[node.get<int64_t>("transA", 0) != 0 ? 0 : 1] ==
-                              b[node.get<int64_t>("transB", 0) != 0 ? 1 : 0]
-                        : !node.is("Conv") || a[1] == b[1] * node.get<int64_t>("group", 1);
-  if (!fits) fail(node, "its inner sizes differ");
+  return is_any(node, {"Concat", "Gather", "MatMul", "Max", "Min", "Transpose", "Where"});
 }
 
 Results results_of(const Node& node, std::span<const Outline> inputs) {
@@ -108,20 +73,13 @@ Results results_of(const Node& node, std::span<const Outline> inputs) {
       return run_kernel(node, inputs, false);
     }
   }
-  if (std::optional<Outline> result = broadcast(node, inputs)) return {std::move(result)};
+  if (std::optional<Outline> result = common_outline(node, inputs)) return {std::move(result)};
 
-  check_inner_sizes(node, inputs);
   Results results = predict(node, inputs);
   if (!results.empty() && !results[0] && is_always_predicted(node, inputs)) {
     fail(node, "its operands do not fit");
   }
   if (all_known && std::ranges::all_of(results, is_tiny)) return run_kernel(node, inputs, true);
-  for (const std::optional<Outline>& result : results) {
-    if (result && element_count(result->sizes) == 0 &&
-        is_any(node, {"AveragePool", "Conv", "MaxPool"})) {
-      fail(node, "its input is smaller than its window");
-    }
-  }
   return results;
 }
 

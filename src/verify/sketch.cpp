@@ -14,6 +14,7 @@ namespace {
 /// The kind of a node that has a body, or whose attributes are not known.
 constexpr uint32_t kNotPlain = ~uint32_t{0};
 constexpr int kMaxDepth = 16;
+constexpr int64_t kUnitAxesOfUnknown = 8;
 
 }  // namespace
 
@@ -46,6 +47,10 @@ const SketchMemory::Outcome& SketchMemory::apply(const Node& node, uint32_t kind
   for (const Token input : inputs) operands.push_back(outlines_[input]);
   try {
     for (std::optional<Outline>& result : outline_results(node, operands)) {
+      if (result) {
+        outcome.elements += static_cast<double>(element_count(result->sizes));
+        outcome.unit_axes += std::ranges::count_if(result->sizes, [](int64_t n) { return n <= 1; });
+      }
       outcome.results.push_back(result ? token_for(std::move(*result)) : kUnknown);
     }
   } catch (const Error&) {
@@ -62,20 +67,26 @@ Sketcher::Sketcher(const Model& model, SketchMemory& memory)
         constants_[constant->id()] = memory.token_for(outline_of(*constant->data));
     }
   }
+  constants_[0] = SketchMemory::kOmitted;
   program_of(*model.graph);
 }
 
-const std::vector<Sketcher::Instruction>& Sketcher::program_of(const Graph& graph) {
+const Sketcher::Program& Sketcher::program_of(const Graph& graph) {
   const auto [entry, is_new] = programs_.try_emplace(&graph);
-  if (is_new) {
-    for (const Node* node : topological_order(graph)) {
-      const bool is_plain = node->subgraphs().empty() && !node->has_attribute_reference() &&
-                            model_.function_called_by(*node) == nullptr;
-      entry->second.push_back({node, is_plain ? memory_.kind_of(*node) : kNotPlain});
+  Program& program = entry->second;
+  if (!is_new) return program;
+  for (const Node* node : topological_order(graph)) {
+    const bool is_plain = node->subgraphs().empty() && !node->has_attribute_reference() &&
+                          model_.function_called_by(*node) == nullptr;
+    program.instructions.push_back({node, is_plain ? memory_.kind_of(*node) : kNotPlain,
+                                    static_cast<uint32_t>(node->inputs().size()),
+                                    static_cast<uint32_t>(node->outputs().size())});
+    for (const Values* values : {&node->inputs(), &node->outputs()}) {
+      for (const Value* value : *values) program.operands.push_back(value ? value->id() : 0);
     }
-    node_count_ += entry->second.size();
   }
-  return entry->second;
+  node_count_ += program.instructions.size();
+  return program;
 }
 
 Sketch Sketcher::sketch(const InputSizes& sizes, const GivenInputs& given) {
@@ -96,34 +107,35 @@ Sketch Sketcher::sketch(const InputSizes& sizes, const GivenInputs& given) {
 }
 
 void Sketcher::run(const Graph& graph, Sketch& sketch, int depth) {
+  const Program& program = program_of(graph);
+  auto operand = program.operands.begin();
   std::vector<Token> inputs;
   std::vector<Token> results;
-  for (const auto& [node, kind] : program_of(graph)) {
-    inputs.clear();
+  for (const Instruction& instruction : program.instructions) {
+    const Node& node = *instruction.node;
+    inputs.resize(instruction.inputs);
+    for (Token& input : inputs) input = sketch.tokens[*operand++];
     results.clear();
-    for (const Value* input : node->inputs()) {
-      inputs.push_back(input != nullptr ? sketch.tokens[input->id()] : SketchMemory::kOmitted);
-    }
-    if (kind == kNotPlain) {
-      results = run_body(*node, inputs, sketch, depth + 1);
+    if (instruction.kind == kNotPlain) {
+      results = run_body(node, inputs, sketch, depth + 1);
     } else if (std::ranges::find(inputs, kUnknown) == inputs.end()) {
-      const SketchMemory::Outcome& outcome = memory_.apply(*node, kind, inputs);
-      if (outcome.fails) sketch.failure = describe(*node) + ": its operands do not fit";
+      const SketchMemory::Outcome& outcome = memory_.apply(node, instruction.kind, inputs);
+      if (outcome.fails) sketch.failure = describe(node) + ": its operands do not fit";
+      sketch.elements += outcome.elements;
+      sketch.unit_axes += outcome.unit_axes;
       results = outcome.results;
     }
     if (!sketch.runs()) return;
 
-    results.resize(node->outputs().size(), kUnknown);
-    for (const Value* output : node->outputs()) {
-      if (output == nullptr) continue;
-      const Token token = sketch.tokens[output->id()] = results[output->index()];
-      sketch.complete = sketch.complete && token != kUnknown;
-      double elements = 1;
-      for (const int64_t size : memory_.outline(token).sizes) {
-        elements *= static_cast<double>(size);
-        sketch.unit_axes += size <= 1 ? 1 : 0;
+    results.resize(instruction.outputs, kUnknown);
+    for (const Token result : results) {
+      const Id output = *operand++;
+      if (output == 0) continue;
+      sketch.tokens[output] = result;
+      if (result == kUnknown) {
+        sketch.complete = false;
+        sketch.unit_axes += kUnitAxesOfUnknown;
       }
-      sketch.elements += elements;
     }
   }
 }

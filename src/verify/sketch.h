@@ -26,7 +26,8 @@ struct Sketch {
   bool complete = true;
   /// The elements of all results together.
   double elements = 0;
-  /// Axes of size 1 over all results. They hide wrong permutations and broadcasts.
+  /// Axes of size 1 over all results; they hide wrong permutations and broadcasts. An unknown
+  /// result counts for several.
   int64_t unit_axes = 0;
 
   bool runs() const { return failure.empty(); }
@@ -41,6 +42,9 @@ class SketchMemory {
   struct Outcome {
     std::vector<Token> results;
     bool fails = false;
+    /// What the results add to the totals of a Sketch.
+    double elements = 0;
+    int64_t unit_axes = 0;
   };
 
   Token token_for(Outline outline);
@@ -72,9 +76,17 @@ class Sketcher {
   struct Instruction {
     const Node* node;
     uint32_t kind;
+    uint32_t inputs;
+    uint32_t outputs;
+  };
+  /// A graph laid out flat, since it is walked hundreds of times.
+  struct Program {
+    std::vector<Instruction> instructions;
+    /// The inputs and then the outputs of each instruction; 0 for one that is omitted.
+    std::vector<Id> operands;
   };
 
-  const std::vector<Instruction>& program_of(const Graph& graph);
+  const Program& program_of(const Graph& graph);
   void run(const Graph& graph, Sketch& sketch, int depth);
   std::vector<Token> run_body(const Node& node, const std::vector<Token>& inputs, Sketch& sketch,
                               int depth);
@@ -82,7 +94,7 @@ class Sketcher {
   const Model& model_;
   SketchMemory& memory_;
   std::vector<Token> constants_;
-  std::unordered_map<const Graph*, std::vector<Instruction>> programs_;
+  std::unordered_map<const Graph*, Program> programs_;
   size_t node_count_ = 0;
 };
 

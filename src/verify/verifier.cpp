@@ -5,6 +5,7 @@
 #include "ir/error.h"
 #include "verify/coverage.h"
 #include "verify/free_run.h"
+#include "verify/op_sets.h"
 
 namespace onnx_rewrite::verify {
 namespace {
@@ -18,8 +19,8 @@ constexpr int64_t kExtraWorkForGaps = 400'000'000;
 constexpr size_t kExtraSizes = 6;
 /// A sweep ends early once it has visited this many nodes, or worked out this many outcomes.
 constexpr size_t kSweepVisits = 1'000'000;
-constexpr size_t kSweepOutcomes = 12'000;
-constexpr size_t kFewestSweptSizes = 8;
+constexpr size_t kSweepOutcomes = 10'000;
+constexpr size_t kFewestSweptSizes = 16;
 /// Sizes at which sketches differ are run for real, if that takes no more than this.
 constexpr double kConfirmableElements = 1 << 28;
 constexpr size_t kMaxConfirmations = 4;
@@ -45,6 +46,18 @@ std::string interface_difference(const Graph& original, const Graph& rewritten) 
     return "the outputs have changed";
   }
   return {};
+}
+
+/// False if all that was rewritten is arithmetic whose form can't depend on sizes.
+bool touches_shapes(const Planner& planner) {
+  const auto is_suspect = [](const Step& step) {
+    return (step.kind == Step::Kind::RunOriginal || step.kind == Step::Kind::RunRewritten) &&
+           !is_any(*step.node, {"Add", "BatchNormalization", "Conv", "Div", "Erf", "Gelu", "Gemm",
+                                "Identity", "MatMul", "Mul", "Relu", "Sigmoid", "Sqrt", "Sub"});
+  };
+  return std::ranges::any_of(planner.plans(), [&](const Plan& plan) {
+    return std::ranges::any_of(plan.steps, is_suspect);
+  });
 }
 
 std::string outline_difference(const Outline& expected, const Outline& actual,
@@ -162,7 +175,8 @@ class Verifier::Session {
     if (planner_.checks().empty()) return;
     announce("comparing shapes");
     const size_t outcomes_before = trials_.memory().size();
-    const size_t most = kSweepVisits / (original_.graph->nodes().size() + 1);
+    const size_t most =
+        touches_shapes(planner_) ? kSweepVisits / (original_.graph->nodes().size() + 1) : 0;
     std::multimap<double, Fault> suspicions;
     size_t swept = 0;
     size_t tried = 0;

@@ -94,8 +94,8 @@ TEST_CASE("sizes at which the original runs are found") {
 }
 
 TEST_CASE("dynamic axes get different sizes, and are swept") {
-  const verify::Report report =
-      expect_verified("g (float[A,B] x) => (float[A,B] y) { y = Identity(x) }", {{"y", "x"}});
+  const verify::Report report = expect_verified(
+      "g (float[A,B] x) => (float[A,B] y) { s = Shape(x) y = Reshape(x, s) }", {{"y", "x"}});
   REQUIRE(report.runs.size() >= 2);
   CHECK(report.runs[0] == "x [2,5]");
   CHECK(report.runs[1] == "x [1,7]");
