@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "rewrite/driver.h"
+
+namespace onnx_rewrite::passes {
+
+/// Every pass and rule that `simplify` may use, and which of them it does.
+class Catalog {
+ public:
+  enum class Kind : uint8_t { Pass, Rule };
+
+  struct Entry {
+    std::string name;
+    std::string description;
+    Kind kind;
+    bool on_by_default;
+  };
+
+  /// The built-in ones.
+  Catalog();
+
+  /// The new rules are tried before the built-in ones. Throws Error with file, line and column.
+  void add_rule_file(const std::filesystem::path& path);
+  void add_rules(std::string_view text, const std::string& file);
+  /// Adds a pass, to be tried before the built-in ones.
+  void add(rewrite::Rewrite pass);
+
+  /// Enables `only` alone, unless it is empty, and disables `skipped`. Throws on an unknown name.
+  void select(const Strings& only, const Strings& skipped);
+  void enable(std::string_view name);
+
+  std::vector<Entry> entries() const;
+  /// In the order in which they are tried.
+  std::vector<const rewrite::Rewrite*> enabled() const;
+
+ private:
+  struct Slot {
+    rewrite::Rewrite rewrite;
+    Kind kind;
+    bool on_by_default;
+    bool is_enabled = on_by_default;
+  };
+
+  Slot& find(std::string_view name);
+  void add_in_front(Slot slot);
+
+  std::vector<Slot> slots_;
+  size_t added_ = 0;
+};
+
+}  // namespace onnx_rewrite::passes

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <set>
+
+#include "ir/journal.h"
+#include "passes/catalog.h"
+#include "shape/infer.h"
+
+namespace onnx_rewrite::passes {
+
+/// For the last three, see rewrite::Options.
+struct SimplifyOptions {
+  shape::Assumptions assumptions = {};
+  std::set<Ban> bans = {};
+  size_t max_edits = std::numeric_limits<size_t>::max();
+  int64_t max_fold_growth = rewrite::Options().max_fold_growth;
+};
+
+struct Simplified {
+  Journal journal;
+  Strings warnings;
+};
+
+/// Runs the enabled rewrites to a fixed point, and brings value_info and output types up to date.
+/// The same model and options always give the same edits in the same order.
+Simplified simplify(Model& model, const Catalog& catalog, const SimplifyOptions& options = {});
+
+}  // namespace onnx_rewrite::passes

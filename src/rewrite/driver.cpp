@@ -1,0 +1,145 @@
+#include "rewrite/driver.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "ir/fact.h"
+#include "ir/order.h"
+#include "schema/schema.h"
+
+namespace onnx_rewrite::rewrite {
+namespace {
+
+constexpr int kMaxSweeps = 100;
+/// How often a node may be rewritten into a node that is rewritten again, and so on.
+constexpr int kMaxGenerations = 64;
+
+class Driver {
+ public:
+  Driver(Rewriter& rewriter, std::span<const Rewrite* const> rewrites,
+         const shape::Assumptions& assumptions)
+      : rewriter_(rewriter),
+        model_(rewriter.model()),
+        rewrites_(rewrites),
+        assumptions_(assumptions) {}
+
+  Strings run() {
+    for (const bool is_late : {false, true}) {
+      is_late_ = is_late;
+      by_operator_.clear();
+      for (int sweeps = 1;; ++sweeps) {
+        const size_t before = rewriter_.journal().size();
+        sweep_model();
+        if (rewriter_.journal().size() == before) break;
+        if (sweeps >= kMaxSweeps) stop_rewrites_since(before);
+      }
+    }
+    return std::move(warnings_);
+  }
+
+ private:
+  void sweep_model() {
+    shape::infer_inputs(model_, assumptions_);
+    sweep_root(*model_.graph);
+    for (const Function* function : shape::callers_first(model_)) {
+      // What nobody calls can't be verified.
+      if (shape::infer_inputs(*function, model_)) sweep_root(*function->body);
+    }
+  }
+
+  void sweep_root(Graph& root) {
+    run_on_graph(root, false);
+    sweep(root);
+    if (is_late_ && root.opset() <= schema::newest_opset()) run_on_graph(root, true);
+  }
+
+  void run_on_graph(Graph& root, bool late) {
+    for (const Rewrite* rewrite : rewrites_) {
+      if (!rewrite->on_graph || rewrite->is_late != late || stopped_.contains(rewrite->name))
+        continue;
+      rewriter_.begin(rewrite->name);
+      rewrite->on_graph(root, rewriter_);
+      rewriter_.take_added_nodes();
+    }
+  }
+
+  /// In topological order, so each node sees its producers in their final form and with fresh
+  /// facts.
+  void sweep(Graph& graph) {
+    for (Node* node : topological_order(graph)) visit(*node, 0);
+    shape::infer_node(graph.sink(), model_);
+  }
+
+  void visit(Node& node, int generation) {
+    if (node.erased()) return;
+    shape::infer_node(node, model_);
+    if (generation == kMaxGenerations) {
+      stop_rewrites_since(rewriter_.journal().size() - kMaxGenerations / 2);
+      return;
+    }
+    if (try_rewrites(node)) {
+      for (Node* added : rewriter_.take_added_nodes()) visit(*added, generation + 1);
+    }
+    // Of an operator that we don't know, we don't know how it uses its bodies either.
+    if (node.erased() || !node.domain.empty()) return;
+    for (Graph* body : node.subgraphs()) sweep(*body);
+  }
+
+  bool try_rewrites(Node& node) {
+    if (node.has_attribute_reference() || node.outputs().empty()) return false;
+    // In an opset newer than ours, an operator may have changed its meaning.
+    if (node.domain.empty() && node.opset > schema::newest_opset()) return false;
+    for (const Rewrite* rewrite : candidates(node)) {
+      if (!stopped_.empty() && stopped_.contains(rewrite->name)) continue;
+      rewriter_.begin(rewrite->name);
+      try {
+        if (rewriter_.may_edit(node.origin) && rewrite->at_node(node, rewriter_)) return true;
+      } catch (const TooComplex&) {  // NOLINT(bugprone-empty-catch): unproven, so declined
+      }
+    }
+    return false;
+  }
+
+  const std::vector<const Rewrite*>& candidates(const Node& node) {
+    const std::string op_type =
+        node.domain.empty() ? node.op_type : node.domain + "." + node.op_type;
+    const auto [entry, is_new] = by_operator_.try_emplace(op_type);
+    if (!is_new) return entry->second;
+    for (const Rewrite* rewrite : rewrites_) {
+      const bool fits = rewrite->roots.empty() || std::ranges::count(rewrite->roots, op_type) > 0;
+      if (rewrite->at_node && fits && (is_late_ || !rewrite->is_late))
+        entry->second.push_back(rewrite);
+    }
+    return entry->second;
+  }
+
+  void stop_rewrites_since(size_t first_edit) {
+    std::set<std::string> names;
+    for (const JournalEntry& entry : std::span(rewriter_.journal()).subspan(first_edit)) {
+      if (!stopped_.contains(entry.rewrite)) names.insert(entry.rewrite);
+    }
+    if (names.empty()) return;
+    stopped_.insert(names.begin(), names.end());
+    warnings_.push_back(
+        fmt::format("these rewrites never settle, and were stopped: {}", fmt::join(names, ", ")));
+  }
+
+  Rewriter& rewriter_;
+  Model& model_;
+  std::span<const Rewrite* const> rewrites_;
+  const shape::Assumptions& assumptions_;
+  bool is_late_ = false;
+  std::unordered_map<std::string, std::vector<const Rewrite*>> by_operator_;
+  std::set<std::string> stopped_;
+  Strings warnings_;
+};
+
+}  // namespace
+
+Strings run_to_fixed_point(Rewriter& rewriter, std::span<const Rewrite* const> rewrites,
+                           const shape::Assumptions& assumptions) {
+  return Driver(rewriter, rewrites, assumptions).run();
+}
+
+}  // namespace onnx_rewrite::rewrite

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+
+#include "rewrite/rewriter.h"
+#include "shape/infer.h"
+
+namespace onnx_rewrite::rewrite {
+
+/// A pass or a rule. It works either at single nodes or on a whole graph.
+struct Rewrite {
+  std::string name;
+  std::string description;
+  /// The operators that `at_node` may fire on; none means every node, in any domain.
+  Strings roots = {};
+  std::function<Outcome(Node&, Rewriter&)> at_node = {};
+  /// Gets the main graph or a function's body: before its nodes are visited, or if the rewrite is
+  /// late, after them and with current facts.
+  std::function<void(Graph&, Rewriter&)> on_graph = {};
+  /// It starts once the others have nothing left to do, so it can't take apart what they match.
+  bool is_late = false;
+};
+
+/// Applies the rewrites until none fires. At one node, the first in the list that fires wins.
+/// Returns a warning for each set of rewrites that had to be stopped from undoing each other.
+Strings run_to_fixed_point(Rewriter& rewriter, std::span<const Rewrite* const> rewrites,
+                           const shape::Assumptions& assumptions);
+
+}  // namespace onnx_rewrite::rewrite

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "ir/fact.h"
+#include "rewrite/rewriter.h"
+
+namespace onnx_rewrite::rewrite {
+
+/// What committing an edit would come to.
+struct Balance {
+  /// What nothing would need any more.
+  std::vector<Node*> freed_nodes;
+  Values freed_constants;
+  size_t added_nodes = 0;
+  int64_t constant_growth = 0;
+
+  int64_t saved_nodes() const {
+    return std::ssize(freed_nodes) - static_cast<int64_t>(added_nodes);
+  }
+};
+
+/// One change to the graph, at one node. Build the new values, say what they replace, and commit;
+/// an edit that is dropped or declined leaves no trace. A step that is not possible gives a
+/// placeholder, and commit() then declines with the reason.
+///
+/// A commit needs each replacement to have the type and shape of what it replaces, each new node
+/// to be valid at the model's opset, and the constants to fit the size budget.
+class Edit {
+ public:
+  Edit(Rewriter& rewriter, Node& root);
+  Edit(const Edit&) = delete;
+  Edit& operator=(const Edit&) = delete;
+  ~Edit();
+
+  Node& root() const { return root_; }
+
+  Value* constant(Tensor data);
+  Value* ints(const Ints& values) { return constant(Tensor::list(values)); }
+  Value* scalar(double value, DataType type);
+
+  /// Gives a constant if all inputs are constant; 16-bit floats are then rounded only at the end of
+  /// a chain. Parameters (see shape/parameters.h) go in `attributes` at every opset.
+  Value* add(const std::string& op_type, Values inputs, Attributes attributes = {});
+  /// Never folds.
+  Node& add_node(const std::string& op_type, Values inputs, Attributes attributes, size_t outputs,
+                 const std::string& domain = {});
+  /// A node like `model` over other inputs, with some attributes changed, or dropped if opaque.
+  /// Parameters that are inputs carry over unless they are given.
+  Node& add_like(const Node& model, Values inputs, const Attributes& changes = {});
+  /// Copies a subgraph or a function's body in, and returns its outputs.
+  Values inline_body(const Graph& body, const Values& arguments,
+                     const std::optional<Attributes>& attributes = std::nullopt);
+  /// Makes commit() decline.
+  void refuse(std::string_view reason);
+
+  void substitute(Value* from, Value* to);
+  /// For repairs and conversions, which change types or shapes on purpose, and for passes that
+  /// have a better proof than inference gives.
+  void allow_other_shapes() { checks_shapes_ = false; }
+  /// Drops the new nodes that the substitutions don't need, so build nothing after it.
+  const Balance& balance();
+  const std::vector<Node*>& new_nodes() const { return nodes_; }
+  Outcome commit();
+
+  /// Substitutes the root's outputs, and commits.
+  Outcome replace(Value* replacement) { return replace(Values{replacement}); }
+  Outcome replace(const Values& replacements);
+
+  /// Commits a change that `mutate` makes in place and that alters no value still in use, such as
+  /// dropping an unused output of the root.
+  Outcome amend(const std::function<void()>& mutate);
+
+ private:
+  Node& create(const std::string& op_type, const Values& inputs, Attributes attributes,
+               size_t outputs, const std::string& domain);
+  void move_parameters(const std::string& op_type, Values& inputs, Attributes& attributes);
+  Value* fold_now(const std::string& op_type, const Values& inputs, Attributes attributes);
+  Value* widened(Value* value);
+  Value* narrowed(Value* value);
+
+  void drop_unneeded();
+  void share_constants();
+  std::string_view find_objection();
+  void pass_on_names();
+  void erase_freed(JournalEntry& entry);
+
+  Rewriter& rewriter_;
+  Node& root_;
+  std::vector<Node*> nodes_;
+  Values constants_;
+  std::vector<std::pair<Value*, Value*>> substitutions_;
+  /// Constants held in float32 on behalf of a narrower type.
+  std::unordered_map<const Value*, DataType> narrow_types_;
+  std::optional<Balance> balance_;
+  std::string_view refusal_;
+  bool checks_shapes_ = true;
+};
+
+}  // namespace onnx_rewrite::rewrite

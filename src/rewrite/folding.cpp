@@ -1,0 +1,145 @@
+#include "rewrite/folding.h"
+
+#include <xxhash.h>
+
+#include <algorithm>
+#include <array>
+
+#include "eval/evaluator.h"
+#include "ir/error.h"
+#include "ir/fact.h"
+
+namespace onnx_rewrite::rewrite {
+namespace {
+
+constexpr size_t kLeastRecipeBytes = size_t{32} << 10U;
+/// A recipe over recipes repeats their work on every read, so long ones are computed at once.
+constexpr int kMaxRecipeSteps = 12;
+constexpr int64_t kMaxFoldedLoopTrips = 1000;
+
+/// Given valid shapes, these can't fail later, when there is no way back.
+constexpr auto kDeferrable =
+    std::to_array<std::string_view>({"Add", "Cast", "Concat", "ConstantOfShape", "Div", "Expand",
+                                     "Mul", "Neg", "Slice", "Sub", "Tile", "Transpose"});
+
+uint64_t hash_bytes(std::span<const std::byte> bytes, uint64_t seed) {
+  return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
+}
+
+class Recipe final : public TensorSource {
+ public:
+  Recipe(const Node& node, Data inputs, const Fact& result)
+      : graph_(std::make_shared<Id>(0), node.graph().opsets()),
+        node_(graph_.add_node(node.op_type, {})),
+        inputs_(std::move(inputs)),
+        type_(result.type),
+        sizes_(*result.static_sizes()),
+        hash_(hash_bytes(std::as_bytes(std::span(node.op_type)), 0)) {
+    node_.name = node.name;
+    node_.attributes = node.attributes;
+    graph_.add_result(node_);
+    for (size_t index = 0; index < inputs_.size(); ++index) {
+      const auto* tensor = std::get_if<Tensor>(&inputs_[index]);
+      node_.set_input(index, tensor != nullptr ? &graph_.add_input("", {}) : nullptr);
+      if (tensor == nullptr) continue;
+      hash_ = hash_ * 31 + fingerprint(*tensor);
+      if (const Recipe* inner = behind(*tensor)) steps_ += inner->steps_;
+    }
+  }
+
+  static const Recipe* behind(const Tensor& tensor) {
+    return dynamic_cast<const Recipe*>(tensor.source().get());
+  }
+
+  Bytes load() const override {
+    const Data outputs = eval::run_operator(node_, inputs_);
+    const auto result = std::make_shared<Tensor>(std::get<Tensor>(outputs[0]).load());
+    if (result->type() != type_ || result->sizes() != sizes_) {
+      fail(node_, "folding it gave {}, which is not the inferred shape", describe(*result));
+    }
+    return {result, result->mutable_bytes().data()};
+  }
+
+  int steps() const { return steps_; }
+  uint64_t hash() const { return hash_; }
+
+ private:
+  Graph graph_;
+  Node& node_;
+  Data inputs_;
+  DataType type_;
+  Ints sizes_;
+  uint64_t hash_;
+  int steps_ = 1;
+};
+
+std::optional<Tensor> as_recipe(const Node& node, const Data& inputs) {
+  const Fact& result = fact_of(node.output());
+  const auto sizes = result.static_sizes();
+  const bool is_deferrable =
+      node.domain.empty() && std::ranges::count(kDeferrable, node.op_type) > 0;
+  if (!is_deferrable || !sizes || !is_float(result.type) || bits_of(result.type) < 16 ||
+      fact_of(node.input(0)).type == DataType::String ||
+      byte_count(result.type, element_count(*sizes)) < kLeastRecipeBytes) {
+    return std::nullopt;
+  }
+  const auto recipe = std::make_shared<const Recipe>(node, inputs, result);
+  if (recipe->steps() > kMaxRecipeSteps) return std::nullopt;
+  return Tensor::deferred(result.type, *sizes, recipe);
+}
+
+}  // namespace
+
+bool reads_only_constants(const Node& node) {
+  const auto is_fixed = [](const Value* value) { return value == nullptr || value->is_constant(); };
+  return std::ranges::all_of(node.inputs(), is_fixed) && captured_values(node).empty();
+}
+
+std::optional<std::vector<Tensor>> fold(const Node& node, const Model& model) {
+  if (node.outputs().size() == 1 && fact_of(node.output()).value) {
+    return std::vector<Tensor>{*fact_of(node.output()).value};
+  }
+  Data inputs;
+  for (const Value* value : node.inputs()) {
+    inputs.push_back(value != nullptr ? Datum(*value->data) : Datum());
+  }
+  try {
+    if (auto recipe = as_recipe(node, inputs)) return std::vector<Tensor>{std::move(*recipe)};
+    const Data outputs = eval::Evaluator(model, {kMaxFoldedLoopTrips}).run_node(node, inputs);
+    std::vector<Tensor> tensors(node.outputs().size());
+    for (size_t index = 0; index < tensors.size(); ++index) {
+      if (node.output(index) == nullptr) continue;
+      // An optional that holds a tensor looks like one here, but can't be an initializer.
+      const bool is_tensor = std::holds_alternative<Tensor>(outputs[index]) &&
+                             fact_of(node.output(index)).kind != TypeKind::Optional;
+      if (!is_tensor) return std::nullopt;
+      tensors[index] = std::get<Tensor>(outputs[index]);
+    }
+    return tensors;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+uint64_t fingerprint(const Tensor& tensor) {
+  const uint64_t seed =
+      hash_bytes(std::as_bytes(std::span(tensor.sizes())), static_cast<uint64_t>(tensor.type()));
+  if (const Recipe* recipe = Recipe::behind(tensor)) return seed ^ recipe->hash();
+  if (tensor.type() == DataType::String) {
+    uint64_t hash = seed;
+    for (const std::string& text : tensor.strings()) {
+      hash = hash_bytes(std::as_bytes(std::span(text)), hash);
+    }
+    return hash;
+  }
+  if (tensor.byte_size() <= Tensor::kResidentBytes) return hash_bytes(tensor.bytes(), seed);
+
+  // The middle, because tables and masks often begin and end alike.
+  std::array<std::byte, Tensor::kResidentBytes> sample{};
+  const size_t offset = (tensor.byte_size() - sample.size()) / 2;
+  if (!tensor.source()) return hash_bytes(tensor.bytes().subspan(offset, sample.size()), seed);
+  tensor.source()->read(offset, sample);
+  return hash_bytes(sample, seed);
+}
+
+}  // namespace onnx_rewrite::rewrite

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "ir/model.h"
+
+namespace onnx_rewrite::rewrite {
+
+bool reads_only_constants(const Node& node);
+
+/// The results of a pure node over constants, whose facts are current; nothing if it can't be run
+/// or gives something other than tensors. A large result is a recipe, computed when it is read.
+std::optional<std::vector<Tensor>> fold(const Node& node, const Model& model);
+
+/// Equal for tensors that are identical and came about alike. Reads little of a deferred tensor.
+uint64_t fingerprint(const Tensor& tensor);
+
+}  // namespace onnx_rewrite::rewrite

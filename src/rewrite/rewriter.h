@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <set>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "ir/journal.h"
+#include "ir/model.h"
+
+namespace onnx_rewrite::rewrite {
+
+/// Whether a rewrite fired, and if it came close, why it didn't.
+struct Outcome {
+  bool fired = false;
+  /// Points at text that outlives the run.
+  std::string_view reason = {};
+
+  explicit operator bool() const { return fired; }
+};
+
+inline Outcome declined(std::string_view reason) {
+  return {false, reason};
+}
+
+struct Options {
+  std::set<Ban> bans;
+  /// Edits past this many are declined, so a run can be replayed up to any point.
+  size_t max_edits = std::numeric_limits<size_t>::max();
+  /// The bytes of constants that one edit may add even if earlier edits have saved nothing.
+  int64_t max_fold_growth = 1024;
+};
+
+/// What all edits of one model share: the journal, the size budget and the pool of constants.
+/// The edits themselves are made with an Edit.
+class Rewriter {
+ public:
+  Rewriter(Model& model, Options options);
+
+  Model& model() const { return model_; }
+  const Options& options() const { return options_; }
+  const Journal& journal() const { return journal_; }
+
+  /// Names the rewrite whose edits follow. The name must outlive the rewriter.
+  void begin(std::string_view rewrite) { current_ = rewrite; }
+  /// Whether the current rewrite may edit at nodes of this origin.
+  bool may_edit(Id origin) const;
+  /// By how many bytes the constants of the next edit may grow.
+  int64_t allowed_growth() const;
+  /// The first constant seen that is identical to this one, which may be itself.
+  Value& canonical(Value& constant);
+  /// The nodes added since the last call, in the order of their creation.
+  std::vector<Node*> take_added_nodes();
+
+ private:
+  friend class Edit;
+
+  Model& model_;
+  Options options_;
+  Journal journal_;
+  std::string_view current_;
+  /// An estimate of how much smaller than the input the output is by now.
+  int64_t saved_bytes_ = 0;
+  std::unordered_map<uint64_t, Values> pool_;
+  std::unordered_map<const Value*, Value*> canonical_;
+  std::vector<Node*> added_nodes_;
+};
+
+/// About what these take in a file.
+int64_t stored_bytes(const Node& node);
+int64_t stored_bytes(const Tensor& tensor);
+
+}  // namespace onnx_rewrite::rewrite
