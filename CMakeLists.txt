@@ -38,12 +38,21 @@ include(cmake/schema_list.cmake)
 add_layer(ops src/ops USES ir HIDES ${OpenBLAS_LIBRARIES} TBB::tbb Eigen3::Eigen)
 add_layer(eval src/eval USES ops schema)
 add_layer(shape src/shape USES eval)
-add_layer(rewrite src/rewrite USES shape)
+add_layer(rewrite src/rewrite USES shape HIDES ${XXHASH_LIBRARY})
 add_layer(verify src/verify USES eval)
-add_layer(passes passes USES rewrite HIDES ${XXHASH_LIBRARY})
+add_layer(passes passes USES rewrite)
 add_layer(report src/report USES verify HIDES nlohmann_json::nlohmann_json)
 add_layer(api src/api USES passes verify report)
 target_compile_definitions(api PRIVATE ONNX_REWRITE_VERSION="${PROJECT_VERSION}")
+
+file(GLOB rule_files CONFIGURE_DEPENDS patterns/*.rules)
+add_custom_command(
+  OUTPUT builtin_rules.cpp
+  COMMAND ${CMAKE_COMMAND} -DFOLDER=${PROJECT_SOURCE_DIR}/patterns -DOUTPUT=builtin_rules.cpp
+          -P ${PROJECT_SOURCE_DIR}/cmake/embed_rules.cmake
+  DEPENDS ${rule_files} cmake/embed_rules.cmake
+  VERBATIM)
+target_sources(passes PRIVATE ${PROJECT_BINARY_DIR}/builtin_rules.cpp)
 
 file(GLOB app_sources CONFIGURE_DEPENDS apps/onnx-rewrite/*.cpp)
 if(app_sources)

@@ -1,0 +1,94 @@
+#include "passes/catalog.h"
+
+#include <algorithm>
+#include <fstream>
+#include <iterator>
+
+#include "ir/error.h"
+#include "passes/builtin_rules.h"
+#include "passes/passes.h"
+#include "rewrite/rules/rule.h"
+
+namespace onnx_rewrite::passes {
+
+Catalog::Catalog() {
+  for (rewrite::Rewrite& pass : leading_passes())
+    slots_.push_back({std::move(pass), Kind::Pass, true});
+  for (const RuleFile& file : builtin_rule_files()) {
+    for (rewrite::Rule& rule : rewrite::parse_rules(file.text, std::string(file.name))) {
+      slots_.push_back({rewrite::as_rewrite(std::move(rule)), Kind::Rule, true});
+    }
+  }
+  for (rewrite::Rewrite& pass : trailing_passes())
+    slots_.push_back({std::move(pass), Kind::Pass, true});
+  for (rewrite::Rewrite& pass : optional_passes())
+    slots_.push_back({std::move(pass), Kind::Pass, false});
+}
+
+void Catalog::add_rule_file(const std::filesystem::path& path) {
+  std::ifstream stream(path, std::ios::binary);
+  if (!stream || std::filesystem::is_directory(path)) {
+    fail("{}: cannot read this rule file", path.string());
+  }
+  add_rules(std::string(std::istreambuf_iterator<char>(stream), {}), path.string());
+}
+
+void Catalog::add_rules(std::string_view text, const std::string& file) {
+  for (rewrite::Rule& rule : rewrite::parse_rules(text, file)) {
+    rewrite::check_against_standard(rule);
+    const auto same = std::ranges::find_if(
+        slots_, [&](const Slot& slot) { return slot.rewrite.name == rule.name; });
+    if (same - slots_.begin() < static_cast<ptrdiff_t>(added_)) {
+      rewrite::fail_at(rule.location, fmt::format("there is already a rule \"{}\"", rule.name));
+    }
+    // A later release may bring a rule of the same name, which must not break the user's file.
+    if (same != slots_.end()) slots_.erase(same);
+    add_in_front({rewrite::as_rewrite(std::move(rule)), Kind::Rule, true});
+  }
+}
+
+void Catalog::add(rewrite::Rewrite pass) {
+  add_in_front({std::move(pass), Kind::Pass, true});
+}
+
+void Catalog::add_in_front(Slot slot) {
+  slots_.insert(slots_.begin() + static_cast<ptrdiff_t>(added_++), std::move(slot));
+}
+
+Catalog::Slot& Catalog::find(std::string_view name) {
+  for (Slot& slot : slots_) {
+    if (slot.rewrite.name == name) return slot;
+  }
+  fail("there is no pass or rule \"{}\"; --list-passes shows them all", name);
+}
+
+void Catalog::select(const Strings& only, const Strings& skipped) {
+  if (!only.empty()) {
+    for (Slot& slot : slots_) slot.is_enabled = false;
+  }
+  for (const std::string& name : only) enable(name);
+  for (const std::string& name : skipped) find(name).is_enabled = false;
+}
+
+void Catalog::enable(std::string_view name) {
+  find(name).is_enabled = true;
+}
+
+std::vector<Catalog::Entry> Catalog::entries() const {
+  std::vector<Entry> entries;
+  entries.reserve(slots_.size());
+  for (const Slot& slot : slots_) {
+    entries.push_back({slot.rewrite.name, slot.rewrite.description, slot.kind, slot.on_by_default});
+  }
+  return entries;
+}
+
+std::vector<const rewrite::Rewrite*> Catalog::enabled() const {
+  std::vector<const rewrite::Rewrite*> rewrites;
+  for (const Slot& slot : slots_) {
+    if (slot.is_enabled) rewrites.push_back(&slot.rewrite);
+  }
+  return rewrites;
+}
+
+}  // namespace onnx_rewrite::passes

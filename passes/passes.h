@@ -1,0 +1,36 @@
+#pragma once
+
+// The simplifications that need C++. Each is defined in the file of its name, and described in
+// passes.cpp.
+
+#include <vector>
+
+#include "rewrite/driver.h"
+
+namespace onnx_rewrite::passes {
+
+using rewrite::declined;
+using rewrite::Outcome;
+using rewrite::Rewriter;
+
+/// Those that are tried before the rules, those after them, and those that run only on request.
+std::vector<rewrite::Rewrite> leading_passes();
+std::vector<rewrite::Rewrite> trailing_passes();
+std::vector<rewrite::Rewrite> optional_passes();
+
+void tie_constants(Graph& root, Rewriter& rewriter);
+Outcome remove_dead_code(Node& node, Rewriter& rewriter);
+Outcome remove_no_ops(Node& node, Rewriter& rewriter);
+Outcome fold_shapes(Node& node, Rewriter& rewriter);
+Outcome merge_duplicates(Node& node, Rewriter& rewriter);
+Outcome fold_constants(Node& node, Rewriter& rewriter);
+Outcome inline_if(Node& node, Rewriter& rewriter);
+Outcome inline_functions(Node& node, Rewriter& rewriter);
+Outcome fix_reshape_targets(Node& node, Rewriter& rewriter);
+Outcome fix_expand_targets(Node& node, Rewriter& rewriter);
+Outcome fix_slice_bounds(Node& node, Rewriter& rewriter);
+Outcome fix_resize_scales(Node& node, Rewriter& rewriter);
+Outcome split_into_chunks(Node& node, Rewriter& rewriter);
+void share_sizes(Graph& root, Rewriter& rewriter);
+
+}  // namespace onnx_rewrite::passes
