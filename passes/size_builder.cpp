@@ -43,7 +43,8 @@ Value* read_sizes(rewrite::Edit& edit, const KnownSizes& known, const Dims& size
   }
   if (Value* picked = pick_axes(edit, known, sizes, false)) return picked;
   Value* scalar = sizes.size() == 1 ? scalar_holding(known, sizes[0]) : nullptr;
-  return scalar != nullptr ? edit.add("Unsqueeze", {scalar}, {{"axes", Ints{0}}}) : nullptr;
+  if (scalar == nullptr) return nullptr;
+  return edit.add("Unsqueeze", {scalar}, {{"axes", Ints{0}}});
 }
 
 /// One size as a scalar or a vector of one element, from the arithmetic that its expression spells.
@@ -70,7 +71,7 @@ Value* compute_size(rewrite::Edit& edit, const KnownSizes& known, const Dim& siz
     return last.coefficient < 0 ? combine("Sub", size - term, -term)
                                 : combine("Add", size - term, term);
   }
-  const Dim factor = last.coefficient != 1 ? last.coefficient : Dim(0, {{1, {last.factors[0]}}});
+  const Dim factor = last.coefficient != 1 ? Dim(last.coefficient) : Dim(*last.factors[0]);
   return combine("Mul", *exact_quotient(size, factor), factor);
 }
 
@@ -169,7 +170,8 @@ Value* build_sizes(rewrite::Edit& edit, const KnownSizes& known, const Dims& con
     pieces.push_back(piece);
     start = end;
   }
-  return pieces.size() == 1 ? pieces[0] : edit.add("Concat", pieces, {{"axis", int64_t{0}}});
+  if (pieces.size() == 1) return pieces[0];
+  return edit.add("Concat", pieces, {{"axis", int64_t{0}}});
 }
 
 }  // namespace onnx_rewrite::passes
