@@ -1,12 +1,15 @@
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
+#include <array>
 #include <memory>
 
 #include "api/run.h"
 #include "apps/onnx-rewrite/arguments.h"
 #include "apps/onnx-rewrite/commands.h"
 #include "apps/onnx-rewrite/console.h"
+#include "eval/support.h"
+#include "ir/error.h"
 #include "report/printable.h"
 
 namespace onnx_rewrite::app {
@@ -24,6 +27,7 @@ struct RunFlags {
   std::string input_dir;
   std::string output_dir;
   std::string format;
+  bool list_operators = false;
   RunOptions options;
 };
 
@@ -56,6 +60,16 @@ void print_report(const RunReport& outcome) {
   }
 }
 
+void print_operators() {
+  constexpr std::array kMeans = {"kernel", "function body", "refused"};
+  fmt::print("| Operator | Versions | Runs by |\n|---|---|---|\n");
+  for (const eval::OperatorSupport& support : eval::operator_support()) {
+    fmt::print("| {}{}{} | {} | {} |\n", support.domain, support.domain.empty() ? "" : ".",
+               support.op_type, fmt::join(support.versions, ", "),
+               kMeans.at(static_cast<size_t>(support.means)));
+  }
+}
+
 }  // namespace
 
 Action define_run_command(CLI::App& command) {
@@ -66,7 +80,7 @@ Action define_run_command(CLI::App& command) {
   };
   command.description("Evaluates a model on the CPU.");
   command.footer(kExamples);
-  command.add_option("MODEL", flags->model, "The model to run")->required()->type_name("FILE");
+  command.add_option("MODEL", flags->model, "The model to run")->type_name("FILE");
   add_list("--input", flags->inputs, "NAME:FILE", "An input's data, as .npy or .pb; repeatable");
   command
       .add_option("--input-dir", flags->input_dir, "Read input_0.pb, ...; write output_0.pb, ...")
@@ -81,8 +95,15 @@ Action define_run_command(CLI::App& command) {
   add_list("--dump", flags->options.dump, "NAME", "Also give this value of the graph; repeatable");
   command.add_option("--threads", flags->options.threads, "Default: all cores")
       ->check(CLI::Range(1, 1024));
+  command.add_flag("--list-operators", flags->list_operators, "Print what can run, and exit");
   return [flags] {
-    print_report(run_model(flags->model, options_from(*flags)));
+    if (flags->list_operators) {
+      print_operators();
+    } else if (flags->model.empty()) {
+      fail("run needs a MODEL");
+    } else {
+      print_report(run_model(flags->model, options_from(*flags)));
+    }
     return ExitCode::Success;
   };
 }

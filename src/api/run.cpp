@@ -212,8 +212,8 @@ RunReport run_model(const fs::path& path, const RunOptions& options) {
   ops::set_thread_count(options.threads);
   const Model model = io::load_model(path).model;
   RunReport report;
-  const std::vector<Result> results = io::with_context(
-      [&] { return path.string(); }, [&] { return evaluate(model, options, report.not_reached); });
+  const std::vector<Result> results =
+      io::in_file(path, [&] { return evaluate(model, options, report.not_reached); });
   const std::vector<fs::path> files =
       options.output_dir
           ? write_results(results, model.graph->outputs().size(), *options.output_dir, options)

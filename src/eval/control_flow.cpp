@@ -258,10 +258,6 @@ Data dispatch(const ops::Call& call, const BodyRunner& run_body) {
 
 }  // namespace
 
-bool is_control_flow(const Node& node) {
-  return node.is("If") || node.is("Loop") || node.is("Scan") || node.is("SequenceMap");
-}
-
 Data run_control_flow(const Node& node, std::span<const Datum> inputs, const BodyRunner& run_body) {
   // What the caller's own runner throws to steer itself must reach it unchanged.
   try {

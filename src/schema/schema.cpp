@@ -251,6 +251,14 @@ std::optional<onnx::FunctionProto> build_body(const onnx::OpSchema& schema, cons
     const onnx::FunctionBodyBuildContextImpl context(proto, types_to_proto(node, input_types));
     onnx::FunctionProto body;
     if (!schema.BuildContextDependentFunction(context, body, version)) return std::nullopt;
+    // The body lists the outputs that the node omits, but need not compute them.
+    for (int index = 1; index < body.output_size(); ++index) {
+      if (node.output(index) == nullptr) body.set_output(index, body.output(0));
+    }
+    // The body of an operator from another domain may use the default one without importing it.
+    if (!io::opsets_from_proto(body.opset_import()).contains("")) {
+      body.add_opset_import()->set_version(newest_opset());
+    }
     return body;
   }
   // Some bodies need operators that are newer than the one that they define.

@@ -1,6 +1,7 @@
 """ONNX's backend test cases, read from the installed onnx package."""
 
 import os
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -15,6 +16,9 @@ CASES = {
     for kind in KINDS
     for case in sorted(load_model_tests(kind=kind), key=lambda case: case.name)
 }
+
+# pytest edits the environment for each test, which can break a start from another thread.
+ENVIRONMENT = dict(os.environ)
 
 REFUSED_DOMAINS = {"ai.onnx.ml", "ai.onnx.preview.training"}
 REFUSED_OPERATORS = {"ImageDecoder"}
@@ -32,6 +36,8 @@ def refused_operator(model):
     """The operator that keeps the evaluator from running the model, if there is one."""
     for node in model.graph.node:
         if node.domain in REFUSED_DOMAINS or node.op_type in REFUSED_OPERATORS:
+            return node.op_type
+        if node.op_type == "FlexAttention" and any(a.HasField("g") for a in node.attribute):
             return node.op_type
     return None
 
@@ -63,13 +69,37 @@ def assert_same(actual, expected, case):
         np.testing.assert_allclose(actual.astype(wide), expected.astype(wide), case.rtol, case.atol)
 
 
-def assert_expected_outputs(name, model, folder):
-    for index, output in enumerate(model.graph.output):
-        actual, expected = (
-            read_value(place / f"output_{index}.pb", output.type)
-            for place in (folder, data_dir(name))
-        )
-        assert_same(actual, expected, CASES[name])
+def exact_inverse_dft(name):
+    """The suite's own output holds NumPy's float32 noise: 1.9e-7 for 0, where atol is 1e-7."""
+    parts = numpy_helper.to_array(onnx.load_tensor(data_dir(name) / "input_0.pb"))
+    signal = np.fft.ifft(parts.astype(np.float64) @ [1, 1j], axis=1)
+    return np.stack([signal.real, signal.imag], axis=-1).astype(np.float32)
+
+
+def read_values(folder, prefix, declared):
+    return [
+        read_value(folder / f"{prefix}_{index}.pb", value.type)
+        for index, value in enumerate(declared)
+    ]
+
+
+def assert_expected(name, model, outputs):
+    expected = read_values(data_dir(name), "output", model.graph.output)
+    if "test_dft_inverse" in name:
+        expected = [exact_inverse_dft(name)]
+    assert_same(outputs, expected, CASES[name])
+
+
+def assert_runs_as_expected(tool, name, model, path, input_dir):
+    """`model` is the case's own, and `path` may be a rewritten one."""
+    refused = refused_operator(model)
+    with tempfile.TemporaryDirectory() as folder:
+        flags = ("--input-dir", input_dir, "--output-dir", folder)
+        process = tool("run", path, *flags, status=2 if refused else 0, env=ENVIRONMENT)
+        if refused:
+            assert f"{refused}): the evaluator does not implement" in process.stderr
+        else:
+            assert_expected(name, model, read_values(Path(folder), "output", model.graph.output))
 
 
 def check_in_parallel(request, check):

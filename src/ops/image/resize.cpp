@@ -33,9 +33,11 @@ Tensor extrapolation_value(const Node& node, DataType type) {
 
 int64_t nearest_position(const ResizedAxis& axis, int64_t position, Rounding rounding) {
   const double x = axis.source_coordinate(position);
+  // A coordinate that is exactly halfway may have been rounded to one side.
+  constexpr double kSlack = 1e-6;
   double nearest = std::floor(x);
-  if (rounding == Rounding::HalfDown) nearest = std::ceil(x - 0.5);
-  if (rounding == Rounding::HalfUp) nearest = std::floor(x + 0.5);
+  if (rounding == Rounding::HalfDown) nearest = std::ceil(x - 0.5 - kSlack);
+  if (rounding == Rounding::HalfUp) nearest = std::floor(x + 0.5 + kSlack);
   if (rounding == Rounding::Ceil) nearest = std::ceil(x);
   return std::clamp<int64_t>(static_cast<int64_t>(nearest), 0, axis.input_size - 1);
 }
