@@ -1,6 +1,8 @@
 #include "apps/onnx-rewrite/console.h"
 
 #include <fmt/format.h>
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -13,6 +15,8 @@ namespace {
 constexpr const char* kClearLine = "\r\x1b[K";
 
 void print_labelled(std::string_view label, std::string_view message) {
+  // Keeps the order of the two streams where they go to one place.
+  std::fflush(stdout);
   fmt::print(stderr, "{}: {}\n", label, report::printable_paragraph(message));
 }
 
@@ -25,6 +29,15 @@ void print_error(std::string_view message, const std::vector<std::string>& notes
 
 void print_warning(std::string_view message) {
   print_labelled("warning", message);
+}
+
+void print_log(std::string_view message) {
+  static const auto logger = [] {
+    auto made = spdlog::stderr_logger_st("onnx-rewrite");
+    made->set_pattern("%T.%e %v");
+    return made;
+  }();
+  logger->info(report::printable(message));
 }
 
 ProgressLine::ProgressLine() : on_terminal_(isatty(STDERR_FILENO) != 0) {}

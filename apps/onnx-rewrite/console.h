@@ -9,6 +9,8 @@ namespace onnx_rewrite::app {
 // These write to standard error. Text may come from a model: it cannot control the terminal.
 void print_error(std::string_view message, const std::vector<std::string>& notes = {});
 void print_warning(std::string_view message);
+/// With the time of day.
+void print_log(std::string_view message);
 
 /// One line on standard error that is redrawn in place, if that is a terminal.
 class ProgressLine {

@@ -1,13 +1,232 @@
 #include <CLI/CLI.hpp>
+#include <cmath>
+#include <memory>
 
+#include "api/rewrite.h"
+#include "api/version.h"
+#include "apps/onnx-rewrite/arguments.h"
 #include "apps/onnx-rewrite/commands.h"
+#include "apps/onnx-rewrite/console.h"
+#include "io/output_file.h"
+#include "ir/attribute.h"
 #include "ir/error.h"
+#include "report/printable.h"
+#include "report/rewrite_views.h"
 
 namespace onnx_rewrite::app {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kExamples = R"(Examples:
+  onnx-rewrite in.onnx out.onnx
+  onnx-rewrite in.onnx out.onnx --input-shape image:1,3,224,224
+  onnx-rewrite in.onnx out.onnx --dim batch=1 --json report.json
+  onnx-rewrite in.onnx out.onnx --rules mine.rules --verify full --strict
+
+Exit codes: 0 written, 1 verification failed, 2 bad usage or bad input.)";
+
+struct Flags {
+  std::string input;
+  std::string output;
+  RewriteOptions options;
+  Strings rule_files;
+  Strings input_shapes;
+  Strings dims;
+  Strings test_shapes;
+  Strings test_inputs;
+  std::string verify = "default";
+  std::string constants = "initializers";
+  std::string json;
+  int64_t max_fold_growth = -1;
+  bool list_passes = false;
+  bool quiet = false;
+  bool verbose = false;
+};
+
+/// One value for each mention, so that the flag never swallows IN and OUT.
+CLI::Option* add_list(CLI::App& command, const char* flag, Strings& values, const char* syntax,
+                      const char* help) {
+  return command.add_option(flag, values, help)->type_name(syntax)->allow_extra_args(false);
+}
+
+void define_rewriting_flags(CLI::App& command, Flags& flags) {
+  RewriteOptions& options = flags.options;
+  command.option_defaults()->group("Rewriting");
+  add_list(command, "--passes", options.passes, "NAME,...", "Run only these passes and rules")
+      ->delimiter(',');
+  add_list(command, "--skip", options.skip, "NAME,...", "Do not run these")->delimiter(',');
+  add_list(command, "--rules", flags.rule_files, "FILE", "Add the rules of a file");
+  command.add_flag("--list-passes", flags.list_passes, "List the passes and rules, and exit");
+  add_list(command, "--input-shape", flags.input_shapes, "NAME:1,3,H,W",
+           "Declare an input's shape; a name makes an axis dynamic");
+  add_list(command, "--dim", flags.dims, "NAME=SIZE", "Fix every input axis of this name");
+  command.add_flag("--inline-functions", options.inline_functions,
+                   "Replace calls of the model's own functions by their bodies");
+  command
+      .add_option("--max-fold-growth", flags.max_fold_growth,
+                  "What one fold may add beyond the savings so far, as 4096 or 16MB")
+      ->transform(CLI::AsSizeValue(false).description(""))
+      ->type_name("BYTES");
+}
+
+void define_verification_flags(CLI::App& command, Flags& flags) {
+  RewriteOptions& options = flags.options;
+  command.option_defaults()->group("Verification");
+  command.add_option("--verify", flags.verify, "full also runs both models from end to end")
+      ->check(CLI::IsMember({"none", "default", "full"}).description(""))
+      ->type_name("none|default|full");
+  command.add_flag("--strict", options.strict, "Write nothing that is only partly verified");
+  add_list(command, "--test-shape", flags.test_shapes, "NAME:1,3,64,64",
+           "Also verify with an input at this shape");
+  add_list(command, "--test-input", flags.test_inputs, "NAME:FILE",
+           "Also verify with an input from a .npy or .pb file");
+  command.add_option("--seed", options.seed, "Seed of the test inputs")->type_name("N");
+  command.add_option("--rtol", options.rtol, "Relative tolerance for floats")->type_name("X");
+  command.add_option("--atol", options.atol, "Absolute tolerance for floats")->type_name("X");
+}
+
+void define_output_flags(CLI::App& command, Flags& flags) {
+  command.option_defaults()->group("Output");
+  command.add_option("--constants", flags.constants, "How constants are stored")
+      ->check(CLI::IsMember({"initializers", "nodes"}).description(""))
+      ->type_name("initializers|nodes");
+  command.add_flag("--external-data", flags.options.external_data, "Put the weights in OUT.data");
+  command.add_option("--json", flags.json, "Write a report; - is standard output")
+      ->type_name("FILE");
+  command.add_option("--threads", flags.options.threads, "Default: the cores available")
+      ->check(CLI::Range(1, 1024).description(""))
+      ->type_name("N");
+  CLI::Option* quiet = command.add_flag("-q,--quiet", flags.quiet, "Print only errors");
+  command.add_flag("--verbose", flags.verbose, "Log each stage, and cut no list short")
+      ->excludes(quiet);
+}
+
+template <typename Map, typename Parse>
+void parse_each(std::string_view flag, const Strings& arguments, Parse parse, Map& into) {
+  for (const std::string& argument : arguments) {
+    auto [name, value] = parse(flag, argument);
+    if (!into.emplace(name, std::move(value)).second) {
+      fail(R"({} is given twice for "{}")", flag, name);
+    }
+  }
+}
+
+void expect_tolerance(std::string_view flag, std::optional<double> value) {
+  if (value && !(std::isfinite(*value) && *value >= 0)) {
+    fail("{} {}: expected a number of at least 0", flag, *value);
+  }
+}
+
+RewriteOptions options_of(const Flags& flags) {
+  RewriteOptions options = flags.options;
+  options.rule_files.assign(flags.rule_files.begin(), flags.rule_files.end());
+  parse_each("--input-shape", flags.input_shapes, parse_shape, options.input_shapes);
+  parse_each("--dim", flags.dims, parse_dim, options.dims);
+  parse_each("--test-shape", flags.test_shapes, parse_sizes, options.test_shapes);
+  parse_each("--test-input", flags.test_inputs, parse_named_file, options.test_inputs);
+  expect_tolerance("--rtol", options.rtol);
+  expect_tolerance("--atol", options.atol);
+  if (flags.verify == "none") options.verify = VerifyLevel::None;
+  if (flags.verify == "full") options.verify = VerifyLevel::Full;
+  if (flags.max_fold_growth >= 0) options.max_fold_growth = flags.max_fold_growth;
+  options.constants_as_nodes = flags.constants == "nodes";
+  return options;
+}
+
+void print_passes(const std::vector<PassInfo>& passes) {
+  size_t width = 0;
+  for (const PassInfo& pass : passes) width = std::max(width, pass.name.size());
+  for (const PassInfo& pass : passes) {
+    fmt::print("{:<{}}  {}  {}{}\n", report::printable(pass.name), width,
+               pass.is_rule ? "rule" : "pass", report::printable(pass.description),
+               pass.on_by_default ? "" : " (off by default)");
+  }
+}
+
+void expect_place_for_report(const Flags& flags) {
+  if (flags.json.empty() || flags.json == "-") return;
+  const auto resolved = [](const fs::path& path) {
+    std::error_code error;
+    const fs::path canonical = fs::weakly_canonical(fs::absolute(path), error);
+    return error ? path : canonical;
+  };
+  for (const std::string& model : {flags.input, flags.output, flags.output + ".data"}) {
+    if (resolved(flags.json) == resolved(model)) {
+      fail("--json {}: the report would overwrite the model", flags.json);
+    }
+  }
+  io::check_writable(flags.json);
+}
+
+RewriteResult rewrite_showing_progress(const Flags& flags, RewriteOptions options) {
+  ProgressLine line;
+  if (flags.verbose) {
+    options.progress = print_log;
+  } else if (!flags.quiet) {
+    options.progress = [&](std::string_view activity) { line.show(activity); };
+  }
+  return rewrite_file(flags.input, flags.output, options);
+}
+
+void print_warnings(const RewriteResult& result) {
+  for (const std::string& warning : result.warnings) print_warning(warning);
+  if (!result.verification) return;
+  for (const verify::Rejection& rejection : result.verification->rejected) {
+    print_warning(report::describe(rejection));
+  }
+}
+
+void print_refusal(const RewriteResult& result) {
+  const verify::Report& report = *result.verification;
+  std::string message = fmt::format("{}: {}", result.before.path.string(),
+                                    report.verdict == verify::Verdict::Failed
+                                        ? "verification failed"
+                                        : "only partly verified, and --strict is given");
+  for (const std::string& reason : report.reasons) message += '\n' + reason;
+  print_error(message, {"no output was written"});
+}
+
+ExitCode rewrite(const Flags& flags) {
+  const RewriteOptions options = options_of(flags);
+  if (flags.list_passes) {
+    print_passes(list_passes(options.rule_files));
+    return ExitCode::Success;
+  }
+  if (flags.input.empty() || flags.output.empty()) {
+    print_error("expected the paths IN and OUT", {"--help lists the options"});
+    return ExitCode::BadInput;
+  }
+  expect_place_for_report(flags);
+
+  const RewriteResult result = rewrite_showing_progress(flags, options);
+  if (!flags.quiet) print_warnings(result);
+  if (flags.json == "-") {
+    fmt::print("{}", report::to_json(result, version()));
+  } else {
+    if (!flags.quiet) fmt::print("{}", report::to_text(result, flags.verbose));
+    if (!flags.json.empty()) io::write_file(flags.json, report::to_json(result, version()));
+  }
+  if (result.written) return ExitCode::Success;
+  print_refusal(result);
+  return ExitCode::CheckFailed;
+}
+
+}  // namespace
 
 Action define_rewrite_command(CLI::App& command) {
-  command.description("Simplifies, repairs and verifies ONNX models.");
-  return []() -> ExitCode { fail("expected a subcommand"); };
+  const auto flags = std::make_shared<Flags>();
+  command.description("Simplifies an ONNX model, and verifies that it still does the same.");
+  command.footer(kExamples);
+  command.get_formatter()->enable_footer_formatting(false);
+  command.get_formatter()->column_width(36);
+  command.add_option("IN", flags->input, "The model to read")->type_name("");
+  command.add_option("OUT", flags->output, "Where to write the result; it may be IN")
+      ->type_name("");
+  define_rewriting_flags(command, *flags);
+  define_verification_flags(command, *flags);
+  define_output_flags(command, *flags);
+  return [flags] { return rewrite(*flags); };
 }
 
 }  // namespace onnx_rewrite::app

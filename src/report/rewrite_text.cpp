@@ -116,7 +116,7 @@ std::string to_text(const RewriteResult& result, bool verbose) {
   for (const auto& [name, count] : result.rewrites) {
     rewrites.emplace_back(count, fmt::format("{} {}", name, count));
   }
-  add("rewrites", rewrites.empty() ? Lines{"none"} : most_important(std::move(rewrites), most));
+  add("rewrites", rewrites.empty() ? Lines{"none"} : most_important(rewrites, most));
   Lines repairs;
   for (const Repair& repair : result.repairs) repairs.push_back(repair.description);
   add("repairs", cut_short(repairs, most));

@@ -99,8 +99,8 @@ Errors measure_range(std::span<const T> expected, std::span<const T> actual, dou
   for (int64_t i = begin; i < end; ++i) {
     const double w = expected[i];
     const double d = actual[i] - w;
-    if (std::isfinite(d)) [[likely]] {
-      if (w > kMaskLevel) [[likely]] {
+    if (std::isfinite(d)) {
+      if (w > kMaskLevel) {
         ordinary.add(w, d);
       } else {
         errors.masked.add(w, d);

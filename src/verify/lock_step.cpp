@@ -204,11 +204,14 @@ class LockStep {
       if (!plan.has_checks || record.entered.contains(&plan) || !tried_.insert(&plan).second) {
         continue;
       }
-      RunRecord before = record;
+      const size_t mismatches_before = record.mismatches.size();
       try {
         execute(plan, {}, frame, true);
       } catch (const Error&) {
-        record = std::move(before);
+        for (; record.mismatches.size() > mismatches_before; record.mismatches.pop_back()) {
+          mismatched_.erase(
+              {record.mismatches.back().original, record.mismatches.back().rewritten});
+        }
       }
     }
   }
@@ -218,7 +221,9 @@ class LockStep {
     if (step.twin == nullptr) return planner_.plan(&body, nullptr);
     const std::vector<const Graph*> bodies = bodies_of(*step.node, planner_.model(side));
     const auto index = static_cast<size_t>(std::ranges::find(bodies, &body) - bodies.begin());
-    return planner_.plan(&body, bodies_of(*step.twin, planner_.model(Side::Rewritten)).at(index));
+    const std::vector<const Graph*> others = bodies_of(*step.twin, planner_.model(Side::Rewritten));
+    if (others.size() != bodies.size()) unsupported(*step.node, "its body is left to its caller");
+    return planner_.plan(&body, others[index]);
   }
 
   Data run_body(const Step& step, Side side, const Graph& body, const Data& arguments,
@@ -278,7 +283,7 @@ class LockStep {
                            found != disturbed_.end() ? &found->second : nullptr);
     }
     if (!comparison.agrees()) {
-      if (mismatched_.insert(index).second) {
+      if (mismatched_.emplace(pair.original, pair.rewritten).second) {
         record.mismatches.push_back(
             {pair.original, pair.rewritten, comparison.difference, comparison.may_be_rounding});
       }
@@ -300,7 +305,7 @@ class LockStep {
   std::unordered_map<Id, Datum> disturbed_;
   std::mt19937_64 random_{settings_.seed};
   std::unordered_set<const Plan*> tried_;
-  std::unordered_set<size_t> mismatched_;
+  std::set<std::pair<const Value*, const Value*>> mismatched_;
   int64_t trips_ = 0;
   int64_t work_of_free_trips_ = 0;
   /// The last guess of a shape; the original may fail for no other reason than that.

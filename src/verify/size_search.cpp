@@ -14,8 +14,9 @@ using Grouping = SizeSpace::Grouping;
 constexpr int64_t kLargestUnit = 8192;
 constexpr int64_t kLargestScanned = 1100;
 constexpr size_t kMaxVariablesInSums = 6;
-/// Sketches of one search stop after about this many nodes.
-constexpr size_t kSearchBudget = 20'000'000;
+/// A search gives up once it has visited this many nodes, or worked out this many outcomes.
+constexpr size_t kSearchVisits = 20'000'000;
+constexpr size_t kSearchOutcomes = 150'000;
 /// More elements than this are not worth paying for fewer axes of size 1.
 constexpr double kAffordableElements = 1 << 27;
 
@@ -112,7 +113,7 @@ class Search {
   Search(Sketcher& sketcher, const GivenInputs& given)
       : sketcher_(sketcher),
         given_(given),
-        sketches_left_(std::max<size_t>(kSearchBudget / (sketcher.node_count() + 100), 50)) {}
+        sketches_left_(std::max<size_t>(kSearchVisits / (sketcher.node_count() + 100), 50)) {}
 
   /// The candidates at which the model seems to run, the best first.
   std::vector<Ints> rank(const SizeSpace& space, const std::vector<Ints>& candidates) {
@@ -122,7 +123,7 @@ class Search {
     size_t best = 0;
     int64_t fewest_unit_axes = 0;
     for (const Ints& point : candidates) {
-      if (sketches_left_ == 0 || points.size() == kEnough) break;
+      if (is_spent() || points.size() == kEnough) break;
       const auto [sizes, is_new] = seen.insert(space.sizes_at(point));
       if (!is_new) continue;
       --sketches_left_;
@@ -140,9 +141,12 @@ class Search {
   }
 
  private:
+  bool is_spent() const { return sketches_left_ == 0 || sketcher_.memory().size() > last_outcome_; }
+
   Sketcher& sketcher_;
   const GivenInputs& given_;
   size_t sketches_left_;
+  size_t last_outcome_ = sketcher_.memory().size() + kSearchOutcomes + sketcher_.node_count();
 };
 
 }  // namespace

@@ -70,6 +70,7 @@ class Sketcher {
   Sketcher(const Model& model, SketchMemory& memory);
 
   Sketch sketch(const InputSizes& sizes, const GivenInputs& given = {});
+  const SketchMemory& memory() const { return memory_; }
   size_t node_count() const { return node_count_; }
 
  private:

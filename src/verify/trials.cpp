@@ -140,7 +140,7 @@ bool Trials::attempt_first(const WorkingSizes& sizes, const GivenInputs& given,
 void Trials::attempt_second(const Attempt& attempt, Outcome& outcome) {
   std::vector<Ints> points = points_unlike(working_.space, base_);
   std::erase_if(points, [&](const Ints& point) {
-    return !sketcher_.sketch(working_.space.sizes_at(point)).runs();
+    return working_.found && !sketcher_.sketch(working_.space.sizes_at(point)).runs();
   });
   points.resize(std::min(points.size(), kMaxFailedSizes));
   const bool has_defaults = has_input(model_, has_default);

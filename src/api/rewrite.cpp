@@ -1,0 +1,180 @@
+#include "api/rewrite.h"
+
+#include "api/input_shapes.h"
+#include "io/model_file.h"
+#include "io/output_file.h"
+#include "io/tensor_file.h"
+#include "ir/error.h"
+#include "ops/parallel.h"
+#include "passes/simplify.h"
+#include "verify/guard.h"
+
+namespace onnx_rewrite {
+namespace {
+
+namespace fs = std::filesystem;
+
+passes::Catalog catalog_with(const std::vector<fs::path>& rule_files) {
+  passes::Catalog catalog;
+  for (const fs::path& file : rule_files) catalog.add_rule_file(file);
+  return catalog;
+}
+
+passes::Catalog selected_catalog(const RewriteOptions& options) {
+  passes::Catalog catalog = catalog_with(options.rule_files);
+  catalog.select(options.passes, options.skip);
+  if (options.inline_functions) catalog.enable("inline_functions");
+  return catalog;
+}
+
+report::ModelFigures figures_of(const Model& model, const fs::path& path) {
+  report::ModelFigures figures = {path};
+  for (const Node* node : all_nodes(model)) {
+    ++figures.nodes;
+    ++figures.operators[node->domain.empty() ? node->op_type : node->domain + "." + node->op_type];
+  }
+  return figures;
+}
+
+class Pipeline {
+ public:
+  Pipeline(fs::path input, fs::path output, const RewriteOptions& options)
+      : input_(std::move(input)),
+        output_(std::move(output)),
+        options_(options),
+        catalog_(selected_catalog(options)) {}
+
+  RewriteResult run() {
+    announce("loading");
+    io::LoadedModel loaded = io::load_model(input_);
+    io::check_writable(output_);
+    result_.before = figures_of(loaded.model, input_);
+    result_.before.bytes = loaded.file_bytes;
+    result_.dropped_inputs = std::move(loaded.dropped_inputs);
+
+    const Model model = transform_naming_the_file(std::move(loaded.model));
+    result_.after = figures_of(model, output_);
+    if (may_write()) {
+      announce("writing");
+      const io::SaveOptions how = {
+          options_.constants_as_nodes ? io::ConstantForm::Nodes : io::ConstantForm::Initializers,
+          options_.external_data || loaded.had_external_data};
+      result_.after.bytes = io::save_model(model, output_, how);
+      result_.written = true;
+    }
+    return std::move(result_);
+  }
+
+ private:
+  void announce(std::string_view activity) const {
+    if (options_.progress) options_.progress(activity);
+  }
+
+  Model transform_naming_the_file(Model model) {
+    try {
+      return transform(std::move(model));
+    } catch (const Error& cause) {
+      Error error(fmt::format("{}: {}", input_.string(), cause.what()));
+      error.notes = cause.notes;
+      throw error;  // NOLINT(misc-throw-by-value-catch-by-reference)
+    }
+  }
+
+  /// Everything between loading and saving.
+  Model transform(Model model) {
+    declare_input_shapes(model, options_);
+    if (options_.verify == VerifyLevel::None) {
+      count_rewrites(simplify(model, {}));
+      return model;
+    }
+    return simplify_and_verify(model);
+  }
+
+  Journal simplify(Model& model, const verify::Constraints& constraints) {
+    const bool is_replay = constraints.max_edits != verify::Constraints().max_edits;
+    if (!is_replay) announce("simplifying");
+    passes::SimplifyOptions how;
+    how.assumptions.unequal_names = constraints.unequal_names;
+    how.bans = constraints.bans;
+    how.max_edits = constraints.max_edits;
+    how.max_fold_growth = options_.max_fold_growth.value_or(how.max_fold_growth);
+    passes::Simplified simplified = passes::simplify(model, catalog_, how);
+    if (!is_replay) simplifier_warnings_ = std::move(simplified.warnings);
+    return std::move(simplified.journal);
+  }
+
+  Model simplify_and_verify(const Model& baseline) {
+    verify::Guarded guarded = verify::rewrite_and_verify(
+        baseline, std::bind_front(&Pipeline::simplify, this), verify_options(baseline));
+    if (guarded.report.original_fails &&
+        !(options_.input_shapes.empty() && options_.dims.empty())) {
+      fail("with the requested input shapes, {}", guarded.report.reasons.back());
+    }
+    count_rewrites(guarded.journal);
+    result_.verification = std::move(guarded.report);
+    return std::move(guarded.model);
+  }
+
+  verify::Options verify_options(const Model& model) const {
+    verify::GivenInputs given = {options_.test_shapes};
+    for (const auto& [name, file] : options_.test_inputs) {
+      const Datum datum = io::load_datum(file);
+      if (!std::holds_alternative<Tensor>(datum)) fail("{} holds no tensor", file.string());
+      given.data[name] = std::get<Tensor>(datum);
+    }
+    return {.seed = options_.seed,
+            .tolerance = {options_.rtol, options_.atol},
+            .given = verify::checked(model, given),
+            .free_running = options_.verify == VerifyLevel::Full,
+            .progress = options_.progress};
+  }
+
+  void count_rewrites(const Journal& journal) {
+    for (const JournalEntry& entry : journal) ++result_.rewrites[entry.rewrite];
+    result_.warnings.insert(result_.warnings.end(), simplifier_warnings_.begin(),
+                            simplifier_warnings_.end());
+  }
+
+  bool may_write() const {
+    if (!result_.verification) return true;
+    const verify::Verdict verdict = result_.verification->verdict;
+    return verdict == verify::Verdict::Verified ||
+           (verdict == verify::Verdict::PartlyVerified && !options_.strict);
+  }
+
+  fs::path input_;
+  fs::path output_;
+  const RewriteOptions& options_;
+  passes::Catalog catalog_;
+  /// Those of the latest attempt.
+  Strings simplifier_warnings_;
+  RewriteResult result_;
+};
+
+}  // namespace
+
+RewriteResult rewrite_file(const fs::path& input, const fs::path& output,
+                           const RewriteOptions& options) {
+  try {
+    if (options.strict && options.verify == VerifyLevel::None) {
+      fail("strict verification was asked for, but verification is turned off");
+    }
+    ops::set_thread_count(options.threads);
+    return Pipeline(input, output, options).run();
+  } catch (Error& error) {
+    error.notes.emplace_back("no output was written");
+    throw;
+  }
+}
+
+std::vector<PassInfo> list_passes(const std::vector<fs::path>& rule_files) {
+  const passes::Catalog catalog = catalog_with(rule_files);
+  std::vector<PassInfo> infos;
+  for (const auto& entry : catalog.entries()) {
+    infos.push_back({entry.name, entry.description, entry.kind == passes::Catalog::Kind::Rule,
+                     entry.on_by_default});
+  }
+  return infos;
+}
+
+}  // namespace onnx_rewrite

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/type.h"
+#include "report/rewrite_result.h"
+
+namespace onnx_rewrite {
+
+enum class VerifyLevel : uint8_t { None, Default, Full };
+
+/// Wherever inputs go by name, the empty name stands for the only input.
+struct RewriteOptions {
+  std::vector<std::filesystem::path> rule_files = {};
+  /// The passes and rules to run; empty for those that are on by default.
+  std::vector<std::string> passes = {};
+  std::vector<std::string> skip = {};
+  bool inline_functions = false;
+  /// The bytes of constants that one edit may add even if earlier edits have saved nothing.
+  std::optional<int64_t> max_fold_growth = std::nullopt;
+
+  /// These replace what the model declares. `dims` gives a size to every axis of a name.
+  std::map<std::string, std::vector<Axis>> input_shapes = {};
+  std::map<std::string, int64_t> dims = {};
+
+  VerifyLevel verify = VerifyLevel::Default;
+  /// Write nothing that is only partly verified.
+  bool strict = false;
+  /// Shapes and data (.npy or .pb) to verify on, besides those that the verifier chooses.
+  std::map<std::string, std::vector<int64_t>> test_shapes = {};
+  std::map<std::string, std::filesystem::path> test_inputs = {};
+  uint64_t seed = 0;
+  std::optional<double> rtol = std::nullopt;
+  std::optional<double> atol = std::nullopt;
+
+  /// Write Constant nodes in place of initializers.
+  bool constants_as_nodes = false;
+  bool external_data = false;
+  /// Zero for the cores that the process may use.
+  int threads = 0;
+  /// Told what is being done, whenever that changes.
+  std::function<void(std::string_view)> progress = {};
+};
+
+using RewriteResult = report::RewriteResult;
+
+/// Loads, simplifies, verifies and saves a model; `input` may be `output`. If verification fails,
+/// the result says so and nothing is written. Bad input throws Error, and nothing is written.
+RewriteResult rewrite_file(const std::filesystem::path& input, const std::filesystem::path& output,
+                           const RewriteOptions& options = {});
+
+struct PassInfo {
+  std::string name;
+  std::string description;
+  bool is_rule = false;
+  bool on_by_default = true;
+};
+
+/// The built-in passes and rules, then those of the files.
+std::vector<PassInfo> list_passes(const std::vector<std::filesystem::path>& rule_files = {});
+
+}  // namespace onnx_rewrite
