@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "eval/budget.h"
 #include "eval/evaluator.h"
@@ -122,7 +123,7 @@ Ints scan_flags(const Node& node, std::string_view name, size_t count) {
 
 size_t count_states(const Node& node, size_t operands) {
   const auto scanned = node.get<int64_t>("num_scan_inputs");
-  if (scanned < 1 || static_cast<size_t>(scanned) > operands) {
+  if (scanned < 1 || std::cmp_greater(scanned, operands)) {
     fail("num_scan_inputs is {}, but it has {} operands", scanned, operands);
   }
   return operands - scanned;

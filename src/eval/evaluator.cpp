@@ -74,12 +74,17 @@ class Runner {
       observer(*graph.inputs()[index], slots[plan.inputs[index]]);
     }
     const Scope scope = [&](const Value& value) {
+      // A body fetches constants by itself, so it asks only for values that it captures.
       const auto found = plan.slots.find(&value);
       return found != plan.slots.end() ? slots[found->second] : fetch(value, outer);
     };
+    const auto take = [&](Plan::Read read) -> Datum {
+      if (read.is_last) return std::move(slots[read.slot]);
+      return slots[read.slot];
+    };
     Data operands;
     for (const Plan::Step& step : plan.steps) {
-      for (const size_t slot : step.inputs) operands.push_back(slots[slot]);
+      for (const Plan::Read read : step.inputs) operands.push_back(take(read));
       Data results = run_node(*step.node, operands, scope, observer);
       operands.clear();
       for (size_t index = 0; index < step.outputs.size(); ++index) {
@@ -91,7 +96,7 @@ class Runner {
     }
     Data outputs;
     outputs.reserve(plan.outputs.size());
-    for (const size_t slot : plan.outputs) outputs.push_back(slots[slot]);
+    for (const Plan::Read read : plan.outputs) outputs.push_back(take(read));
     return outputs;
   }
 

@@ -9,15 +9,22 @@
 namespace onnx_rewrite::eval {
 
 /// The order in which one graph runs, and a numbered slot for each value that it touches.
-struct Plan {
+class Plan {
+ public:
   explicit Plan(const Graph& graph);
 
   /// The slot of omitted inputs, which always holds Nothing.
   static constexpr size_t kEmptySlot = 0;
 
+  struct Read {
+    size_t slot;
+    /// The datum may be moved out, which spares a long sequence a copy.
+    bool is_last = false;
+  };
+
   struct Step {
     const Node* node = nullptr;
-    std::vector<size_t> inputs = {};
+    std::vector<Read> inputs = {};
     /// kEmptySlot for an omitted output.
     std::vector<size_t> outputs = {};
     /// The slots that nothing reads after this step.
@@ -31,7 +38,10 @@ struct Plan {
   std::vector<std::pair<const Value*, size_t>> imports;
   std::vector<size_t> inputs;
   std::vector<Step> steps;
-  std::vector<size_t> outputs;
+  std::vector<Read> outputs;
+
+ private:
+  void mark_last_reads();
 };
 
 }  // namespace onnx_rewrite::eval

@@ -121,6 +121,19 @@ TEST_CASE("only the chosen branch runs, and its errors name both nodes") {
                                "index 7 is out of range for size 2");
 }
 
+TEST_CASE("a value may be a loop's input, be captured by its body and be an output twice") {
+  const Model model = parse(R"(
+    g (int64 x) => (int64 y, int64 y) {
+      n = Add(x, x)
+      y = Loop(n, , n) <body = b (int64 i, bool go, int64 a) => (bool go, int64 c) {
+        c = Add(a, n)
+      }>
+    })");
+  const Data outputs = Evaluator(model).run({number(1)});
+  CHECK(ints(outputs[0]) == Ints{6});
+  CHECK(ints(outputs[1]) == Ints{6});
+}
+
 TEST_CASE("Scan follows its axes and directions") {
   const Model model = parse(R"(
     g (int64[2] start, int64[2,3] x) => (int64[2] total, int64[2,3] sums) {

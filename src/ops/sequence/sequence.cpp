@@ -29,7 +29,8 @@ Data run_sequence_construct(const Call& call) {
 }
 
 Data run_sequence_insert(const Call& call) {
-  Data results(1, call.sequence(0));
+  Data results;
+  results.emplace_back(call.sequence(0));
   auto& sequence = std::get<Sequence>(results.front());
   const int64_t length = std::ssize(sequence.items);
   const int64_t position = call.has(2) ? single_integer(call.tensor(2), "position") : length;
@@ -39,7 +40,8 @@ Data run_sequence_insert(const Call& call) {
 }
 
 Data run_sequence_erase(const Call& call) {
-  Data results(1, call.sequence(0));
+  Data results;
+  results.emplace_back(call.sequence(0));
   std::vector<Tensor>& items = std::get<Sequence>(results.front()).items;
   const int64_t position = call.has(1) ? single_integer(call.tensor(1), "position") : -1;
   items.erase(items.begin() + resolve_index(position, std::ssize(items)));

@@ -109,7 +109,10 @@ void CellWriter::copy(int64_t to, const Cells& source, int64_t from, int64_t cou
 
 void CellWriter::copy_every(int64_t stride, int64_t to, const Cells& source, int64_t from,
                             int64_t count) {
-  if (stride == 1) return copy(to, source, from, count);
+  if (stride == 1) {
+    copy(to, source, from, count);
+    return;
+  }
   with_constant_width(width_, [out = at(to), in = source.at(from), stride, count](auto width) {
     for (int64_t index = 0; index < count; ++index) {
       std::memcpy(out + (index * width), in + (index * stride * width), width);

@@ -257,10 +257,16 @@ Tensor remap_axes(const Tensor& source, const Ints& sizes, const PositionMap& so
     int64_t from = 0;
     for (size_t axis = tables.size(); axis-- > 0; row /= sizes[axis]) {
       const int64_t position = tables[axis][row % sizes[axis]];
-      if (position < 0) return result.copy_every(0, to, filler, 0, row_length);
+      if (position < 0) {
+        result.copy_every(0, to, filler, 0, row_length);
+        return;
+      }
       from += position * strides[axis];
     }
-    if (run == 1) return result.copy_picked(to, cells, from, columns, filler);
+    if (run == 1) {
+      result.copy_picked(to, cells, from, columns, filler);
+      return;
+    }
     for (const int64_t column : columns) {
       if (column < 0) {
         result.copy_every(0, to, filler, 0, run);
