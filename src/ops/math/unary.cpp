@@ -25,11 +25,11 @@ RealFunction vectorised(Formula formula) {
           }};
 }
 
-/// Keeps a NaN. If the bounds cross, `high` wins.
-template <typename T>
-T clamped(T x, T low, T high) {
-  const T raised = pick(x < low, low, x);
-  return pick(raised > high, high, raised);
+RealFunction clamp_function(double low, double high) {
+  return {[=](double x) { return clamped(x, low, high); },
+          [=](const float* x, float* y, int64_t count) {
+            vector_clamp(x, static_cast<float>(low), static_cast<float>(high), y, count);
+          }};
 }
 
 double sigmoid(double x) {
@@ -77,7 +77,7 @@ RealFunction reciprocal(float /*first*/, float /*second*/) {
 }
 
 RealFunction relu(float /*first*/, float /*second*/) {
-  return vectorised([]<typename T>(T x) { return pick(x < 0, T{0}, x); });
+  return clamp_function(0, kInfinity);
 }
 
 RealFunction leaky_relu(float alpha, float /*second*/) {
@@ -244,11 +244,7 @@ Data run_clip(const Call& call) {
     if (call.has(index)) return to_doubles(clip_bound(call, index)).front();
     return direction * largest_finite(x.type());
   };
-  const double low = bound(1, "min", -1);
-  const double high = bound(2, "max", 1);
-  return {map_reals(x, vectorised([=]<typename T>(T value) {
-                      return clamped(value, static_cast<T>(low), static_cast<T>(high));
-                    }))};
+  return {map_reals(x, clamp_function(bound(1, "min", -1), bound(2, "max", 1)))};
 }
 
 Data test_reals(const Tensor& x, const std::function<bool(double)>& test) {

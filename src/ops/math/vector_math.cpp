@@ -132,6 +132,10 @@ void map_lanes(const float* __restrict x, float* __restrict y, int64_t count, Fu
 
 }  // namespace
 
+VECTORISED void vector_clamp(const float* x, float low, float high, float* y, int64_t count) {
+  map_lanes(x, y, count, [=](float value) { return clamped(value, low, high); });
+}
+
 VECTORISED void vector_exp(const float* x, float* y, int64_t count) {
   map_lanes(x, y, count, [](float value) { return exp_of(value); });
 }

@@ -22,6 +22,15 @@ T pick(bool condition, T yes, T no) {
   }
 }
 
+/// Keeps a NaN. If the bounds cross, `high` wins.
+template <typename T>
+T clamped(T x, T low, T high) {
+  const T raised = pick(x < low, low, x);
+  return pick(raised > high, high, raised);
+}
+
+void vector_clamp(const float* x, float low, float high, float* y, int64_t count);
+
 // Within a few units in the last place. `x` and `y` must not overlap.
 void vector_exp(const float* x, float* y, int64_t count);
 void vector_tanh(const float* x, float* y, int64_t count);

@@ -14,7 +14,7 @@ namespace {
 // In elements. Small enough to stay in the cache until the product has read it.
 constexpr int64_t kBlockSize = int64_t{1} << 16;
 
-/// Adds the products for `sizes.columns` stops from `first_stop` on to `y`.
+/// The products for `sizes.columns` stops from `first_stop` on.
 template <typename T>
 void multiply_unfolded(const ConvShape& shape, ProductSizes sizes, int64_t first_stop,
                        const T* image, Matrix<T> filters, T* y) {
@@ -36,7 +36,7 @@ void multiply_unfolded(const ConvShape& shape, ProductSizes sizes, int64_t first
       }
     }
     gemm<T>({sizes.rows, stops, channels * window.taps()}, filters.from(0, first * window.taps()),
-            {block.data(), stops}, y, window.stops(), true);
+            {block.data(), stops}, y, window.stops(), first > 0);
   }
 }
 
@@ -51,19 +51,18 @@ void convolve_by_products(const ConvShape& shape, const T* x, const T* weights, 
     const Matrix<T> filters{weights + (first_filter * depth), depth};
     const T* image = x + (tile.product * shape.channels * window.pixels());
     T* out = y + (((tile.product * shape.filters) + tile.row) * window.stops()) + tile.column;
+    if (window.is_pointwise() || depth == 0) {
+      gemm<T>(tile.sizes, filters, {image + tile.column, window.pixels()}, out, window.stops());
+    } else {
+      const int64_t batch = window.stops_per_batch();
+      for (int64_t at = 0; at < tile.sizes.columns; at += batch) {
+        const ProductSizes part{tile.sizes.rows, std::min(batch, tile.sizes.columns - at), depth};
+        multiply_unfolded(shape, part, tile.column + at, image, filters, out + at);
+      }
+    }
     for (int64_t row = 0; row < tile.sizes.rows; ++row) {
-      std::fill_n(out + (row * window.stops()), tile.sizes.columns, bias[first_filter + row]);
-    }
-    if (depth == 0) return;
-    if (window.is_pointwise()) {
-      gemm<T>(tile.sizes, filters, {image + tile.column, window.pixels()}, out, window.stops(),
-              true);
-      return;
-    }
-    const int64_t batch = window.stops_per_batch();
-    for (int64_t at = 0; at < tile.sizes.columns; at += batch) {
-      const ProductSizes part{tile.sizes.rows, std::min(batch, tile.sizes.columns - at), depth};
-      multiply_unfolded(shape, part, tile.column + at, image, filters, out + at);
+      const T term = bias[first_filter + row];
+      for (T& value : std::span(out + (row * window.stops()), tile.sizes.columns)) value += term;
     }
   });
 }

@@ -82,6 +82,8 @@ template <typename T>
 void copy_every(int64_t step, const T* __restrict from, T* __restrict to, int64_t count) {
   if (step == 1) {
     std::copy_n(from, count, to);
+  } else if (step == 2) {  // Spelled out so that it vectorises.
+    for (int64_t i = 0; i < count; ++i) to[i] = from[2 * i];
   } else {
     for (int64_t i = 0; i < count; ++i) to[i] = from[i * step];
   }
