@@ -84,21 +84,29 @@ void decode(DataType type, const std::byte* from, float* to, int64_t count) {
 void decode(DataType type, const std::byte* from, int64_t* to, int64_t count) {
   switch (type) {
     case DataType::Bool:
-      return map_block<uint8_t, int64_t>(from, to, count, [](uint8_t x) { return x != 0; });
+      map_block<uint8_t, int64_t>(from, to, count, [](uint8_t x) { return x != 0; });
+      return;
     case DataType::Int8:
-      return cast_block<int8_t, int64_t>(from, to, count);
+      cast_block<int8_t, int64_t>(from, to, count);
+      return;
     case DataType::Uint8:
-      return cast_block<uint8_t, int64_t>(from, to, count);
+      cast_block<uint8_t, int64_t>(from, to, count);
+      return;
     case DataType::Int16:
-      return cast_block<int16_t, int64_t>(from, to, count);
+      cast_block<int16_t, int64_t>(from, to, count);
+      return;
     case DataType::Uint16:
-      return cast_block<uint16_t, int64_t>(from, to, count);
+      cast_block<uint16_t, int64_t>(from, to, count);
+      return;
     case DataType::Int32:
-      return cast_block<int32_t, int64_t>(from, to, count);
+      cast_block<int32_t, int64_t>(from, to, count);
+      return;
     case DataType::Uint32:
-      return cast_block<uint32_t, int64_t>(from, to, count);
+      cast_block<uint32_t, int64_t>(from, to, count);
+      return;
     case DataType::Int64:
-      return cast_block<int64_t, int64_t>(from, to, count);
+      cast_block<int64_t, int64_t>(from, to, count);
+      return;
     default:
       break;
   }
@@ -146,7 +154,8 @@ void encode(DataType type, const Wide* from, std::byte* to, int64_t count, CastO
     case DataType::Uint32:
       return cast_block<Wide, uint32_t>(from, to, count);
     case DataType::Int64:
-      return cast_block<Wide, int64_t>(from, to, count);
+      cast_block<Wide, int64_t>(from, to, count);
+      return;
     case DataType::Uint64:
       return cast_block<Wide, uint64_t>(from, to, count);
     case DataType::Float16:

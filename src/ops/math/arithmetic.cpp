@@ -20,7 +20,12 @@ Tensor zip_wrapping(const Node& node, const Tensor& a, const Tensor& b, Function
   return convert(zip<uint64_t>(node, a, b, function), a.type());
 }
 
-std::pair<Tensor, Tensor> wide_operands(const Call& call) {
+struct Operands {
+  Tensor a;
+  Tensor b;
+};
+
+Operands wide_operands(const Call& call) {
   const Tensor& a = number_input(call, 0);
   typed_input(call, 1, a.type());
   return {widen(a), widen(second_operand(call))};
@@ -204,7 +209,7 @@ Tensor second_operand(const Call& call) {
   const Tensor& a = call.tensor(0);
   if (b.count() == 1) return b.view_as({});
   const int64_t last_start = a.rank() - b.rank();
-  const int64_t axis = node.get<int64_t>("axis", last_start);
+  const auto axis = node.get<int64_t>("axis", last_start);
   const auto start = static_cast<int64_t>(resolve_axis(axis, a.rank()));
   if (start > last_start) {
     fail(node, "{} does not fit into {} from axis {}", describe(b), describe(a), axis);

@@ -159,7 +159,7 @@ Term contract(const Node& node, const Term& a, const Term& b, const Labels& need
 }
 
 Data run_einsum(const Call& call) {
-  std::string equation = call.node.get<std::string>("equation");
+  auto equation = call.node.get<std::string>("equation");
   std::erase(equation, ' ');
   const size_t arrow = equation.find("->");
   const std::vector<Term> terms = parse_terms(call, equation.substr(0, arrow));

@@ -56,7 +56,7 @@ Data run_gemm(const Call& call) {
     const Tensor& c = typed_input(call, 2, a.type());
     expect_broadcasts_to(node, c, y.sizes());
     // As in BLAS, a factor of zero ignores even a NaN.
-    const float beta = node.get<float>("beta", 1);
+    const auto beta = node.get<float>("beta", 1);
     if (beta != 0) y = add(node, y, scaled(node, widen(c), beta));
   }
   return result_as(y, a.type());

@@ -277,7 +277,10 @@ Data run_bitwise_not(const Call& call) {
 }  // namespace
 
 void RealFunction::operator()(const float* x, float* y, int64_t count) const {
-  if (fast) return fast(x, y, count);
+  if (fast) {
+    fast(x, y, count);
+    return;
+  }
   for (int64_t i = 0; i < count; ++i) y[i] = static_cast<float>(exact(x[i]));
 }
 

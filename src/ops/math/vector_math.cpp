@@ -43,7 +43,8 @@ float exp_of(float x) {
   const float shifted = (bounded * std::numbers::log2e_v<float>)+kRounder;
   const float n = shifted - kRounder;
   // ln(2) comes in two parts, the first of them short enough for its product to be exact.
-  const float r = (bounded - (n * 0x1.63p-1F)) + (n * 2.12194440e-4F);
+  constexpr float kLn2Head = 355.0F / 512;
+  const float r = (bounded - (n * kLn2Head)) + (n * 2.12194440e-4F);
   const float series =
       polynomial(r, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720, 1.0F / 5040);
   const float mantissa = 1.0F + (r + (r * r * series));

@@ -36,7 +36,7 @@ Tensor floats(const Call& call, size_t index) {
 /// From [batch, sequence, heads * head size].
 Tensor split_heads(const Node& node, const Tensor& x) {
   require_rank(x, 3, "a query, key or value");
-  const int64_t heads = node.get<int64_t>("num_heads");
+  const auto heads = node.get<int64_t>("num_heads");
   const Ints& sizes = x.sizes();
   if (heads < 1 || sizes[2] % heads != 0) {
     fail(node, "num_heads={} does not divide the last axis of {}", heads, describe(x));
@@ -73,7 +73,7 @@ Tensor apply_padding(const Call& call, const Tensor& scores, size_t index) {
       convert(padding_mask(node, integer_input(call, index), scores.sizes()[0], scores.sizes()[3]),
               DataType::Float);
   expect_broadcasts_to(node, mask, scores.sizes());
-  const float penalty = node.get<float>("mask_filter_value", -10000);
+  const auto penalty = node.get<float>("mask_filter_value", -10000);
   return zip<float>(node, scores, mask, [penalty](float score, float kept) {
     return kept > 0 ? score : score + penalty;
   });
@@ -91,7 +91,7 @@ void hide_the_future(Tensor& scores, int64_t past) {
 /// Gives [batch, sequence, heads * head size]. The first `past` keys precede the first query.
 Tensor attend(const Call& call, const Heads& heads, int64_t past, ScoreInputs inputs) {
   const Node& node = call.node;
-  float scale = node.get<float>("scale", 0);
+  auto scale = node.get<float>("scale", 0);
   if (scale == 0) scale = 1 / std::sqrt(static_cast<float>(heads.query.sizes()[3]));
   Tensor scores =
       multiply(node, matmul(node, heads.query, heads.key, {.b = true}), Tensor::scalar(scale));
@@ -111,7 +111,7 @@ Data attend_packed(const Call& call, const Tensor& packed, size_t past_index, Sc
     unsupported(node, "do_rotary and past_present_share_buffer are not implemented");
   }
   require_rank(packed, 3, "the projected input");
-  const Ints widths = node.get<Ints>("qkv_hidden_sizes", Ints(3, packed.sizes()[2] / 3));
+  const auto widths = node.get<Ints>("qkv_hidden_sizes", Ints(3, packed.sizes()[2] / 3));
   if (widths.size() != 3) fail(node, "qkv_hidden_sizes must be three numbers");
   const std::vector<Tensor> parts = split_axis(packed, 2, widths);
   Heads heads{split_heads(node, parts[0]), split_heads(node, parts[1]),

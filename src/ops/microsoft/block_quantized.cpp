@@ -87,7 +87,7 @@ Tensor zero_points(const Call& call, int64_t columns, int64_t blocks, int64_t bi
 Data run_matmul_nbits(const Call& call) {
   const Node& node = call.node;
   const WeightShape shape(node);
-  const int64_t bits = node.get<int64_t>("bits", 4);
+  const auto bits = node.get<int64_t>("bits", 4);
   if ((bits != 2 && bits != 4 && bits != 8) || call.has(4) || flag(node, "weight_prepacked")) {
     unsupported(node, "only 2, 4 and 8 bits are implemented, with no g_idx and no prepacking");
   }
@@ -125,7 +125,7 @@ Data run_matmul_bnb4(const Call& call) {
   const Node& node = call.node;
   const WeightShape shape(node);
   if (!flag(node, "transB", true)) unsupported(node, "transB=0 is not implemented");
-  const int64_t format = node.get<int64_t>("quant_type");
+  const auto format = node.get<int64_t>("quant_type");
   if (format != 0 && format != 1) fail(node, "unknown quant_type {}", format);
   const CodeBook& book = format == 0 ? kFloat4 : kNormalFloat4;
   // Blocks run on from one column into the next, and a byte's high half comes first.

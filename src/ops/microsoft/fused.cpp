@@ -36,7 +36,7 @@ Data run_simplified_normalization(const Call& call) {
 /// Over the last axis, with the scale as input `scale_index`.
 Standardized normalize_rows(const Call& call, const Tensor& x, size_t scale_index,
                             const Tensor& shift, bool centers) {
-  const float epsilon = call.node.get<float>("epsilon", 1e-12F);
+  const auto epsilon = call.node.get<float>("epsilon", 1e-12F);
   Standardized result = standardize(x, resolve_axis(-1, x.rank()), epsilon, centers);
   result.values = scale_and_shift(call.node, result.values, float_input(call, scale_index), shift);
   return result;

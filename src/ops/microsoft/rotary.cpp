@@ -49,7 +49,7 @@ Data run_rotary_embedding(const Call& call) {
   const int64_t cache_width = cosines.sizes()[1];
   const int64_t heads = has_heads ? 1 : node.get<int64_t>("num_heads", 0);
   const int64_t head_size = heads > 0 ? width / heads : 2 * cache_width;
-  const int64_t stated = node.get<int64_t>("rotary_embedding_dim", 0);
+  const auto stated = node.get<int64_t>("rotary_embedding_dim", 0);
   const int64_t pairs = (stated > 0 ? stated : head_size) / 2;
   if (head_size == 0 || width % head_size != 0 || 2 * pairs > head_size || pairs > cache_width) {
     fail(node, "a cache of {} does not suit the heads of {}", describe(cosines), describe(x));

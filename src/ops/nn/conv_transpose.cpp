@@ -15,7 +15,7 @@ template <typename T>
 void spread(const Window& window, int64_t channels, int64_t count, const T* x, Matrix<T> weights,
             T* y) {
   const int64_t rows = count * window.taps();
-  const int64_t batch = std::min<int64_t>({window.stops_per_batch(), window.stops(), 512});
+  const auto batch = std::min<int64_t>({window.stops_per_batch(), window.stops(), 512});
   std::vector<T> products(rows * batch);
   for (int64_t first = 0; first < window.stops(); first += batch) {
     const int64_t stops = std::min(batch, window.stops() - first);
@@ -37,7 +37,7 @@ Data run_conv_transpose(const Call& call) {
   const Tensor x = widen(call.tensor(0));
   const Tensor weights = widen(typed_input(call, 1, type));
   const Window window = Window::from_stops(node, spatial_sizes(x, "X"), kernel_of(node, weights));
-  const int64_t groups = node.get<int64_t>("group", 1);
+  const auto groups = node.get<int64_t>("group", 1);
   if (groups < 1 || x.sizes()[1] != weights.sizes()[0] || x.sizes()[1] % groups != 0) {
     fail(node, "X is {} and W is {}, which don't fit with group={}", describe(x), describe(weights),
          groups);

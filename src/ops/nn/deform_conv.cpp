@@ -41,7 +41,10 @@ void find_corners(const Deformation& in, int64_t slot, int64_t stop, std::vector
         static_cast<double>(axis.position(stop_digits % axis.stops, tap_digits % axis.kernel)) +
         in.offsets[(((slot * rank) + i) * window.stops()) + stop];
     const bool near_image = position > -1 && position < static_cast<double>(axis.image);
-    if (!near_image || axis.image == 0) return corners.clear();
+    if (!near_image || axis.image == 0) {
+      corners.clear();
+      return;
+    }
     const auto below = static_cast<int64_t>(std::floor(position));
     const double fraction = position - std::floor(position);
     const size_t count = corners.size();
@@ -111,7 +114,7 @@ Data run_deform_conv(const Call& call) {
   const Tensor offsets = input(2);
   const Tensor mask = call.has(4) ? input(4) : Tensor{};
   const ConvShape shape(node, x, weights);
-  const int64_t offset_groups = node.get<int64_t>("offset_group", 1);
+  const auto offset_groups = node.get<int64_t>("offset_group", 1);
   if (offset_groups < 1 || x.sizes()[1] % offset_groups != 0) {
     fail(node, "offset_group={} does not divide the channels of {}", offset_groups, describe(x));
   }

@@ -114,7 +114,7 @@ Data run_group_normalization(const Call& call) {
   const Tensor& x = float_input(call, 0);
   require_min_rank(x, 2, "X");
   const Lanes lanes = lanes_of(x.sizes(), 1, 2);
-  const int64_t groups = node.get<int64_t>("num_groups");
+  const auto groups = node.get<int64_t>("num_groups");
   if (groups < 1 || lanes.size % groups != 0) {
     fail(node, "num_groups={} does not divide the channels of {}", groups, describe(x));
   }
@@ -142,7 +142,7 @@ Data run_rms_normalization(const Call& call) {
 Data run_lp_normalization(const Call& call) {
   const Node& node = call.node;
   const Tensor x = as_doubles(float_input(call, 0));
-  const int64_t p = node.get<int64_t>("p", 2);
+  const auto p = node.get<int64_t>("p", 2);
   if (p != 1 && p != 2) fail(node, "p is {}, but must be 1 or 2", p);
   AxisMask axes(x.rank());
   axes[resolve_axis(node.get<int64_t>("axis", -1), x.rank())] = true;
@@ -160,7 +160,7 @@ Data run_lrn(const Call& call) {
   const Node& node = call.node;
   const Tensor x = as_doubles(float_input(call, 0));
   require_min_rank(x, 2, "X");
-  const int64_t size = node.get<int64_t>("size");
+  const auto size = node.get<int64_t>("size");
   if (size < 1) fail(node, "size is {}, but must be positive", size);
   const double alpha = node.get<float>("alpha", 1e-4F) / static_cast<double>(size);
   const double beta = node.get<float>("beta", 0.75F);

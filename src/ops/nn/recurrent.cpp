@@ -33,14 +33,14 @@ Strings default_activations(CellKind kind) {
 /// Those of each direction in turn.
 std::vector<RealFunction> activations_of(const Node& node, CellKind kind, size_t directions) {
   const Strings defaults = default_activations(kind);
-  const Strings names = node.get<Strings>("activations", {});
+  const auto names = node.get<Strings>("activations", {});
   const size_t count = defaults.size() * directions;
   if (!names.empty() && names.size() < count) {
     fail(node, "it needs {} activations, but has {}", count, names.size());
   }
   // Only the functions that have a parameter take one from its list.
-  Floats alphas = node.get<Floats>("activation_alpha", {});
-  Floats betas = node.get<Floats>("activation_beta", {});
+  auto alphas = node.get<Floats>("activation_alpha", {});
+  auto betas = node.get<Floats>("activation_beta", {});
   const auto take = [](Floats& list, const RealOperator::Parameter& parameter) {
     if (parameter.name.empty() || list.empty()) return parameter.fallback;
     const float value = list.front();

@@ -40,7 +40,10 @@ void Cell<T>::step(const T* inputs, T* hidden, T* memory) {
   for (int64_t sample = 0; sample < batch_; ++sample) {
     std::copy_n(bias_, width_, gates_.data() + (sample * width_));
   }
-  if (options_.kind == CellKind::Gru) return step_gru(inputs, hidden);
+  if (options_.kind == CellKind::Gru) {
+    step_gru(inputs, hidden);
+    return;
+  }
   add_recurrence(hidden, 0, gates_of(options_.kind));
   for (size_t i = 0; i < gates_.size(); ++i) gates_[i] += inputs[i];
   const int64_t size = options_.hidden;

@@ -59,7 +59,7 @@ Data run_max_roi_pool(const Call& call) {
   if (pooled.size() != 2 || std::ranges::min(pooled) < 1) {
     fail(node, "pooled_shape must be two positive numbers");
   }
-  const float scale = node.get<float>("spatial_scale", 1);
+  const auto scale = node.get<float>("spatial_scale", 1);
   const int64_t channels = x.sizes()[1];
   const int64_t height = x.sizes()[2];
   const int64_t width = x.sizes()[3];

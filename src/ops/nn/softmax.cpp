@@ -64,7 +64,7 @@ Data run_softmax(const Call& call) {
   const Tensor& x = float_input(call, 0);
   // Before opset 13, all the axes from `axis` on count as one.
   const bool flattens = call.node.opset < 13;
-  const int64_t axis = call.node.get<int64_t>("axis", flattens ? 1 : -1);
+  const auto axis = call.node.get<int64_t>("axis", flattens ? 1 : -1);
   // Before opset 11 nothing forbids a cut after the last axis.
   const size_t first =
       call.node.opset < 11 && axis == x.rank() ? x.sizes().size() : resolve_axis(axis, x.rank());

@@ -26,7 +26,7 @@ bool is_same(AutoPad mode) {
 
 /// The least value that is allowed is also the default.
 Ints list_attribute(const Node& node, std::string_view name, size_t length, int64_t least) {
-  Ints list = node.get<Ints>(name, {});
+  auto list = node.get<Ints>(name, {});
   if (list.empty()) list.resize(length, least);
   if (list.size() != length || std::ranges::min(list) < least) {
     fail(node, "{} is [{}], but must be {} numbers of at least {}", name, fmt::join(list, ","),
@@ -120,7 +120,7 @@ Window Window::from_stops(const Node& node, std::span<const int64_t> stops,
   std::vector<Axis> axes = read_axes(node, rank, kernel);
   const Ints extra = list_attribute(node, "output_padding", rank, 0);
   // Some exporters list the batch and the channels too.
-  const Ints wanted = node.get<Ints>("output_shape", {});
+  const auto wanted = node.get<Ints>("output_shape", {});
   if (!wanted.empty() && wanted.size() != rank && wanted.size() != rank + 2) {
     fail(node, "output_shape [{}] does not suit {} spatial axes", fmt::join(wanted, ","), rank);
   }
@@ -215,7 +215,7 @@ std::span<const int64_t> spatial_sizes(const Tensor& tensor, std::string_view ro
 
 std::span<const int64_t> kernel_of(const Node& node, const Tensor& weights) {
   const std::span<const int64_t> kernel = spatial_sizes(weights, "W");
-  const Ints stated = node.get<Ints>("kernel_shape", {});
+  const auto stated = node.get<Ints>("kernel_shape", {});
   if (!stated.empty() && !std::ranges::equal(stated, kernel)) {
     fail(node, "kernel_shape is [{}], but W is {}", fmt::join(stated, ","), describe(weights));
   }

@@ -18,7 +18,7 @@ Tensor as_floats(const Tensor& tensor) {
 
 /// A scale or a zero point, for the whole tensor, an axis or blocks, made to broadcast to `x`.
 Tensor spread_over(const Node& node, const Tensor& parameter, const Tensor& x) {
-  const int64_t block = node.get<int64_t>("block_size", 0);
+  const auto block = node.get<int64_t>("block_size", 0);
   if (block < 0) fail(node, "block_size is {}, but must not be negative", block);
   if (parameter.count() == 1) return parameter.view_as({});
   const size_t axis = resolve_axis(node.get<int64_t>("axis", 1), x.rank());
