@@ -31,6 +31,13 @@ Outcome fix_expand_targets(Node& node, Rewriter& rewriter);
 Outcome fix_slice_bounds(Node& node, Rewriter& rewriter);
 Outcome fix_resize_scales(Node& node, Rewriter& rewriter);
 Outcome split_into_chunks(Node& node, Rewriter& rewriter);
+Outcome merge_layouts(Node& node, Rewriter& rewriter);
+Outcome merge_concats(Node& node, Rewriter& rewriter);
+Outcome cancel_layouts(Node& node, Rewriter& rewriter);
+Outcome merge_into_split(Node& node, Rewriter& rewriter);
+Outcome absorb_scales(Node& node, Rewriter& rewriter);
+Outcome dissolve_sequences(Node& node, Rewriter& rewriter);
+Outcome unroll_loops(Node& node, Rewriter& rewriter);
 void share_sizes(Graph& root, Rewriter& rewriter);
 
 }  // namespace onnx_rewrite::passes

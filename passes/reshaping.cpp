@@ -33,6 +33,11 @@ bool is_reshaping(const Node* node) {
           node->is("Unsqueeze"));
 }
 
+bool is_layout(const Node* node) {
+  if (node == nullptr || !node->is("Transpose")) return is_reshaping(node);
+  return fact_of(node->input(0)).has_rank() && fact_of(node->output()).has_rank();
+}
+
 std::vector<Dims> reshape_targets(const Fact& from, const Dims& to) {
   Dims copying = to;
   for (size_t axis = 0; from.has_rank() && axis < std::min(to.size(), from.dims->size()); ++axis) {

@@ -9,6 +9,8 @@ namespace onnx_rewrite::passes {
 
 /// Whether the node only gives its input other sizes: Reshape, Flatten, Squeeze or Unsqueeze.
 bool is_reshaping(const Node* node);
+/// Whether it does that, or is a Transpose whose order is valid.
+bool is_layout(const Node* node);
 
 /// The Reshape targets that turn `from` into `to` whenever those hold equally many elements, those
 /// with the fewest symbolic elements first. They may hold 0 and -1, and need `allowzero` off.

@@ -126,11 +126,13 @@ Item near(const Item& a, const Item& b) {
 }
 
 Item larger(const Item& a, const Item& b) {
+  if (const auto results = pairwise(a, b, larger)) return *results;
   if (both_whole(a, b)) return max(*a.as<Dim>(), *b.as<Dim>());
   return on_reals(a, b, [](double x, double y) { return std::max(x, y); });
 }
 
 Item smaller(const Item& a, const Item& b) {
+  if (const auto results = pairwise(a, b, smaller)) return *results;
   if (both_whole(a, b)) return min(*a.as<Dim>(), *b.as<Dim>());
   return on_reals(a, b, [](double x, double y) { return std::min(x, y); });
 }

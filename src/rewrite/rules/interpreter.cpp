@@ -141,7 +141,14 @@ Item Interpreter::build_node(const Expression& call) {
       return Unknown();
     }
   }
-  if (model != nullptr) return edit_.add_like(*model, inputs, attributes).output();
+  if (model != nullptr) {
+    const auto is_fixed = [](const Value* input) {
+      return input != nullptr && input->is_constant();
+    };
+    const bool is_plain = model->attributes.empty() && attributes.empty() && moved.empty();
+    if (is_plain && std::ranges::all_of(inputs, is_fixed)) return edit_.add(op_type, inputs);
+    return edit_.add_like(*model, inputs, attributes).output();
+  }
   return folds_ ? edit_.add(op_type, inputs, attributes)
                 : edit_.add_node(op_type, inputs, attributes, 1).output();
 }

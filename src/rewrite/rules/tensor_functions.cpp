@@ -150,6 +150,44 @@ Item users(Arguments arguments, const Node& /*root*/) {
   return Dim(std::ssize(value(arguments[0]).uses()));
 }
 
+Item largest(Arguments arguments, const Node& /*root*/) {
+  const Value& tensor = value(arguments[0]);
+  if (!tensor.is_constant() || !capacity(tensor.data->type())) return Unknown();
+  double found = 0;
+  for (const double number : ops::to_doubles(*tensor.data)) {
+    if (std::isnan(number)) return Unknown();
+    found = std::max(found, std::abs(number));
+  }
+  return found;
+}
+
+Item producer(Arguments arguments, const Node& /*root*/) {
+  const Node* node = value(arguments[0]).producer();
+  if (node == nullptr) return std::string();
+  return node->domain.empty() ? node->op_type : node->domain + "." + node->op_type;
+}
+
+Item outputs(Arguments arguments, const Node& /*root*/) {
+  const Node* node = value(arguments[0]).producer();
+  return node != nullptr ? Item(Dim(std::ssize(node->outputs()))) : Unknown();
+}
+
+Item input(Arguments arguments, const Node& /*root*/) {
+  const Node* node = value(arguments[0]).producer();
+  const auto* index = arguments[1].as<Dim>();
+  if (index == nullptr || !index->is_constant()) fail("expected the position of an input");
+  if (node == nullptr) return Unknown();
+  Value* found = node->input(static_cast<size_t>(index->offset()));
+  return found != nullptr ? Item(found) : None();
+}
+
+Item pad_amounts(Arguments arguments, const Node& /*root*/) {
+  const Node* node = value(arguments[0]).producer();
+  const auto amounts =
+      node != nullptr && node->is("Pad") ? shape::pad_amounts(*node) : std::nullopt;
+  return amounts ? list_of(*amounts) : Unknown();
+}
+
 constexpr auto kFunctions = std::to_array<BuiltinFunction>({
     {"opset", 0, [](Arguments, const Node& root) -> Item { return Dim(root.graph().opset()); }},
     {"rank", 1, rank},
@@ -157,7 +195,12 @@ constexpr auto kFunctions = std::to_array<BuiltinFunction>({
     {"count", 1, count},
     {"contents", 1, contents},
     {"filling", 1, filling},
+    {"largest", 1, largest},
     {"users", 1, users},
+    {"producer", 1, producer},
+    {"outputs", 1, outputs},
+    {"input", 2, input},
+    {"pad_amounts", 1, pad_amounts},
     {"type", 1, type_of},
     {"is_float", 1, test_type<is_float>},
     {"is_integer", 1, test_type<is_integer>},
