@@ -10,7 +10,9 @@ void tie_constants(Graph& root, Rewriter& rewriter) {
     if (&twin == constant) continue;
     rewrite::Edit edit(rewriter, root.sink());
     edit.substitute(constant, &twin);
-    edit.commit();
+    // An output's name is its port's, so the name that other readers know can stay too.
+    const bool keeps_name = twin.is_graph_output() && !constant->is_graph_output();
+    if (edit.commit() && keeps_name) twin.name = constant->name;
   }
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "ir/fact.h"
 #include "ir/order.h"
@@ -12,8 +13,9 @@ namespace onnx_rewrite::rewrite {
 namespace {
 
 constexpr int kMaxSweeps = 100;
-/// How often a node may be rewritten into a node that is rewritten again, and so on.
-constexpr int kMaxGenerations = 64;
+/// A node may be rewritten into a node that is rewritten again, and so on: once for each node of
+/// the graph, since an operator may travel through them all, and this often besides.
+constexpr size_t kSpareGenerations = 64;
 
 class Driver {
  public:
@@ -67,23 +69,31 @@ class Driver {
   /// In topological order, so each node sees its producers in their final form and with fresh
   /// facts.
   void sweep(Graph& graph) {
-    for (Node* node : topological_order(graph)) visit(*node, 0);
+    const std::vector<Node*> order = topological_order(graph);
+    for (Node* node : order) settle(*node, kSpareGenerations + order.size());
     shape::infer_node(graph.sink(), model_);
   }
 
-  void visit(Node& node, int generation) {
-    if (node.erased()) return;
-    shape::infer_node(node, model_);
-    if (generation == kMaxGenerations) {
-      stop_rewrites_since(rewriter_.journal().size() - kMaxGenerations / 2);
-      return;
+  /// Rewrites the node, then the nodes that this has added, and so on.
+  void settle(Node& first, size_t max_generations) {
+    std::vector<std::pair<Node*, size_t>> pending = {{&first, 0}};
+    while (!pending.empty()) {
+      const auto [node, generation] = pending.back();
+      pending.pop_back();
+      if (node->erased()) continue;
+      shape::infer_node(*node, model_);
+      if (generation == max_generations) {
+        stop_rewrites_since(rewriter_.journal().size() - kSpareGenerations / 2);
+        continue;
+      }
+      if (try_rewrites(*node)) {
+        const std::vector<Node*> added = rewriter_.take_added_nodes();
+        for (Node* next : std::views::reverse(added)) pending.emplace_back(next, generation + 1);
+      }
+      // Of an operator that we don't know, we don't know how it uses its bodies either.
+      if (node->erased() || !node->domain.empty()) continue;
+      for (Graph* body : node->subgraphs()) sweep(*body);
     }
-    if (try_rewrites(node)) {
-      for (Node* added : rewriter_.take_added_nodes()) visit(*added, generation + 1);
-    }
-    // Of an operator that we don't know, we don't know how it uses its bodies either.
-    if (node.erased() || !node.domain.empty()) return;
-    for (Graph* body : node.subgraphs()) sweep(*body);
   }
 
   bool try_rewrites(Node& node) {

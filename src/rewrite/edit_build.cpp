@@ -26,6 +26,15 @@ bool overflows(const Tensor& wide, DataType narrow) {
   });
 }
 
+/// Whether even the largest of these weights would be subnormal in float16, with few digits left.
+bool underflows(const Tensor& wide, DataType narrow) {
+  if (narrow != DataType::Float16 || wide.count() < 2) return false;
+  const Tensor loaded = wide.load();
+  float largest = 0;
+  for (const float value : loaded.data<float>()) largest = std::max(largest, std::abs(value));
+  return largest > 0 && largest < 0x1p-14F;
+}
+
 }  // namespace
 
 void Edit::refuse(std::string_view reason) {
@@ -142,6 +151,7 @@ Value* Edit::narrowed(Value* value) {
   if (found == narrow_types_.end() || !value->is_constant()) return value;
   const DataType type = found->second;
   if (overflows(*value->data, type)) refuse("a folded constant overflows its type");
+  if (underflows(*value->data, type)) refuse("a folded constant underflows its type");
   return fold_now("Cast", {value}, {{"to", static_cast<int64_t>(type)}});
 }
 

@@ -14,6 +14,7 @@ namespace {
 
 /// Inference itself evaluates tensors up to this size; larger ones are the folder's business.
 constexpr int64_t kMaxEvaluatedElements = 256;
+constexpr int kMaxStepsToConcat = 4;
 
 Rule find_rule(const Node& node) {
   static const RuleTable kTable = [] {
@@ -43,6 +44,8 @@ bool evaluate(const Node& node, const Model& model, Facts& results) {
     inputs.push_back(value != nullptr ? Datum(*fact.value) : Datum());
   }
   if (results.empty() || !std::ranges::all_of(results, is_small)) return false;
+  // These are never folded, and what reads them would be if their results were known.
+  if (node.op_type == "QuantizeLinear" || node.op_type == "DequantizeLinear") return false;
   if (!eval::is_pure(node, model)) return false;
   const Data outputs = eval::run_operator(node, inputs);
   for (size_t index = 0; index < results.size() && index < outputs.size(); ++index) {
@@ -81,16 +84,41 @@ void complete_from_declaration(Fact& fact, const Value& value) {
   if (!fact.dims && declared.shape) fact.dims = unknown_sizes(&value, declared.shape->size());
 }
 
-/// The axes of inputs that are concatenated onto, as a key-value cache is; those may be empty.
-bool is_concatenated_onto(const Value& input, size_t axis) {
-  const auto rank = static_cast<int64_t>(input.declared.shape->size());
-  return std::ranges::any_of(input.uses(), [&](const Use& use) {
-    const Attribute* along = find_attribute(use.node->attributes, "axis");
-    const auto* index = along != nullptr ? std::get_if<int64_t>(&along->value) : nullptr;
-    const bool is_past = use.node->op_type.ends_with("Attention") && use.index >= 3;
-    if (is_past) return static_cast<int64_t>(axis) == rank - 2;
-    return use.node->is("Concat") && index != nullptr &&
-           (*index < 0 ? *index + rank : *index) == static_cast<int64_t>(axis);
+bool picks_one_layer(const Node& node) {
+  const Value* index = node.is("Gather") ? node.input(1) : nullptr;
+  return node.is("Squeeze") || (index != nullptr && index->data && index->data->rank() == 0);
+}
+
+/// Between a cache and its Concat, exporters convert it, turn it, or pick one layer out of it.
+/// Gives where the axis goes, counted from the end, which such picking leaves alone.
+std::optional<int64_t> axis_after(const Use& use, int64_t axis) {
+  const Node& node = *use.node;
+  if (use.index != 0 || (node.is("Gather") && !picks_one_layer(node))) return std::nullopt;
+  for (const std::string_view op : {"Identity", "Cast", "Gather", "Slice", "Split", "Squeeze",
+                                    "Unsqueeze", "DequantizeLinear"}) {
+    if (node.is(op)) return axis;
+  }
+  const Attribute* perm = node.is("Transpose") ? find_attribute(node.attributes, "perm") : nullptr;
+  const auto* order = perm != nullptr ? std::get_if<Ints>(&perm->value) : nullptr;
+  if (order == nullptr) return std::nullopt;
+  return std::ranges::find(*order, axis + std::ssize(*order)) - order->end();
+}
+
+/// An axis that is concatenated onto, as a key-value cache's is, may be empty.
+bool is_concatenated_onto(const Value& value, int64_t axis, int64_t rank, int steps = 0) {
+  return std::ranges::any_of(value.uses(), [&](const Use& use) {
+    const Node& node = *use.node;
+    if (node.op_type.ends_with("Attention") && use.index >= 3) return axis == -2;
+    const Attribute* along = node.is("Concat") ? find_attribute(node.attributes, "axis") : nullptr;
+    if (const auto* index = along != nullptr ? std::get_if<int64_t>(&along->value) : nullptr) {
+      return *index == axis || *index == axis + rank;
+    }
+    const auto next = steps < kMaxStepsToConcat ? axis_after(use, axis) : std::nullopt;
+    const int64_t change = node.is("Unsqueeze") ? 1 : -int64_t{picks_one_layer(node)};
+    return next && std::ranges::any_of(node.outputs(), [&](const Value* output) {
+             return output != nullptr &&
+                    is_concatenated_onto(*output, *next, rank + change, steps + 1);
+           });
   });
 }
 
@@ -171,7 +199,10 @@ void infer_inputs(const Model& model, const Assumptions& assumptions) {
     const uint64_t own = symbol_key(value, axis);
     const uint64_t key = name.empty() ? own : key_by_name.try_emplace(name, own).first->second;
     key_by_axis[own] = key;
-    if (is_concatenated_onto(*value, axis)) may_be_empty.insert(key);
+    const int64_t rank = std::ssize(*value->declared.shape);
+    if (is_concatenated_onto(*value, static_cast<int64_t>(axis) - rank, rank)) {
+      may_be_empty.insert(key);
+    }
   });
 
   std::map<const Value*, Fact> facts;

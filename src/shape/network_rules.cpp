@@ -56,7 +56,8 @@ std::optional<std::vector<Window>> windows_of(const Node& node, const Dims& kern
   const size_t count = kernel.size();
   const Ints strides = node.get<Ints>("strides", Ints(count, 1));
   const Ints dilations = node.get<Ints>("dilations", Ints(count, 1));
-  const bool is_explicit = node.get<std::string>("auto_pad", "NOTSET") == "NOTSET";
+  const auto mode = node.get<std::string>("auto_pad", "");
+  const bool is_explicit = mode.empty() || mode == "NOTSET";
   const Ints pads = is_explicit ? node.get<Ints>("pads", Ints(2 * count)) : Ints(2 * count);
   if (!data.has_rank() || data.dims->size() != count + 2 || strides.size() != count ||
       dilations.size() != count || pads.size() != 2 * count) {
@@ -74,7 +75,16 @@ bool pads_to_same(const Node& node) {
   return node.get<std::string>("auto_pad", "NOTSET").starts_with("SAME");
 }
 
+/// With `auto_pad`, ONNX Runtime's pools pad as if undilated, and round up if told to.
+bool departs_from_standard(const Node& node) {
+  if (!node.op_type.ends_with("Pool")) return false;
+  const auto is_dilated = [](int64_t dilation) { return dilation != 1; };
+  if (pads_to_same(node)) return std::ranges::any_of(node.get<Ints>("dilations", {}), is_dilated);
+  return node.get<std::string>("auto_pad", "") == "VALID" && node.get<int64_t>("ceil_mode", 0) != 0;
+}
+
 Dim slid_size(const Node& node, const Window& window, size_t axis) {
+  if (departs_from_standard(node)) return unknown_size(node.output(), axis);
   if (pads_to_same(node)) return ceil_div(window.size, window.stride);
   const Dim room = window.size + window.front + window.back - window.extent;
   // A window that doesn't fit is invalid, and runtimes disagree on what comes of it.

@@ -153,8 +153,8 @@ void ExpressionParser::check_names(const Expression& expression) {
   const BuiltinFunction* function = find_function(name);
   if (function == nullptr) fail_at(location, fmt::format("there is no function \"{}\"", name));
   if (function->arity != expression.operands.size()) {
-    fail_at(location, fmt::format("\"{}\" takes {} arguments, not {}", name, function->arity,
-                                  expression.operands.size()));
+    fail_at(location, fmt::format("\"{}\" takes {} argument{}, not {}", name, function->arity,
+                                  function->arity == 1 ? "" : "s", expression.operands.size()));
   }
 }
 

@@ -84,6 +84,17 @@ bool literal_may_widen(const Node& node, const Value* literal) {
   });
 }
 
+/// Whether the pattern is a literal wherever it is not an operator.
+bool offers_only_literals(const Pattern& pattern) {
+  if (pattern.kind != Pattern::Kind::Choice) return pattern.kind != Pattern::Kind::Capture;
+  return std::ranges::all_of(pattern.operands, offers_only_literals);
+}
+
+/// Before opset 14, nothing but the number of outputs says so.
+bool is_training(const Node& node) {
+  return node.is("BatchNormalization") && node.outputs().size() > 1;
+}
+
 /// Backtracks through continuations: `then` is what must hold after the part at hand has matched.
 class Matcher {
  public:
@@ -142,7 +153,7 @@ class Matcher {
     Node* node = value.producer();
     if (node == nullptr || value.index() != pattern.output || !node->domain.empty() ||
         std::ranges::count(pattern.op_types, node->op_type) == 0 ||
-        &node->graph() != &root_.graph() || node->has_attribute_reference() ||
+        &node->graph() != &root_.graph() || node->has_attribute_reference() || is_training(*node) ||
         !bind(pattern.name, &value)) {
       return false;
     }
@@ -192,8 +203,10 @@ class Matcher {
     if (first.is_variadic) return match_variadic(patterns, node, operands, then);
     Value* operand = operands.empty() ? nullptr : operands.front();
     const auto rest = operands.subspan(operands.empty() ? 0 : 1);
+    const size_t matched = matched_.size();
     return match(first, operand, [&] {
-      if (first.kind == Pattern::Kind::Literal && literal_may_widen(node, operand)) return false;
+      const bool is_literal = matched_.size() == matched && offers_only_literals(first);
+      if (is_literal && literal_may_widen(node, operand)) return false;
       return match_operands(patterns.subspan(1), node, rest, then);
     });
   }
