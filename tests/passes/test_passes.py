@@ -1,0 +1,198 @@
+"""Each C++ pass alone, on a graph where it fires and on near misses, with values compared."""
+
+import json
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+import pytest
+from property.oracle import assert_same_results
+
+CONSTANTS = """
+    int64 i0 = {0}, int64 i1 = {1}, int64 i2 = {2}, int64[1] l0 = {0}, int64[1] l1 = {1},
+    int64[1] l2 = {2}, int64[1] l3 = {3}, int64[1] l4 = {4}, int64[1] minus1 = {-1},
+    int64[1] minus2 = {-2}, int64[1] end = {9223372036854775807}, int64[1] many = {9000},
+    int64[2] halves = {3, 3}, int64[2] uneven = {3, 2}, float zero = {0}, float half = {0.5},
+    float also_half = {0.5}, float minus_zero = {-0.0}, int8[2] codes = {3, -7}, bool yes = {1},
+    float[2,2] weight = {0.3, -1.2, 0.7, 2.5}
+"""
+FUNCTION = """
+    <domain: "local", opset_import: ["": %d]>
+    Twice <axis> (a) => (b) { b = Concat <axis: int = @axis> (a, a) }
+"""
+SIZES = [{"N": 1, "M": 1}, {"N": 2, "M": 5}, {"N": 6, "M": 3}]
+VECTOR = "float[N] x"
+MATRIX = "float[N,M] x"
+IMAGE = "float[1,2,N,M] x"
+
+
+@dataclass
+class Case:
+    """`left` lists the main graph's operators after the pass; None means that it must not fire."""
+
+    rewrite: str
+    inputs: str
+    body: str
+    left: str | None
+    opset: int = 18
+
+    def model(self):
+        header = f'<ir_version: 10, opset_import: ["": {self.opset}, "local": 1]>'
+        function = FUNCTION % self.opset if "local." in self.body else ""
+        graph = f"g ({self.inputs}) => (y) <{CONSTANTS}> {{ {self.body} }}"
+        model = onnx.parser.parse_model(f"{header} {graph} {function}")
+        return onnx.shape_inference.infer_shapes(model)
+
+
+def branches(taken, other):
+    return f"""<then_branch = a () => (p) {{ p = {taken} }},
+                else_branch = b () => (q) {{ q = {other} }}>"""
+
+
+def loop_body(step, condition="Identity(yes)"):
+    return f"<body = b (int64 i, bool c, v) => (d, u) {{ u = {step} d = {condition} }}>"
+
+
+def resize_by(arithmetic):
+    return f"""s = Shape(x) front = Slice(s, l0, l2) back = Slice(s, l2, l4) {arithmetic}
+               sizes = Concat <axis = 0> (front, area) y = Resize(x, , , sizes)"""
+
+
+# fmt: off
+CASES = [
+    Case("tie_constants", VECTOR, "a = Add(x, half) y = Mul(a, also_half)", "Add Mul"),
+    Case("tie_constants", VECTOR, "a = Div(x, zero) y = Mul(a, minus_zero)", None),
+
+    Case("remove_dead_code", VECTOR, "a = Sin(x) b = Cos(a) y = Neg(x)", "Neg"),
+    Case("remove_dead_code", VECTOR, "y, mask = Dropout(x)", "Dropout"),
+    Case("remove_dead_code", VECTOR,
+         f"s = Sin(x) y = If(yes) {branches('Neg(s)', 'Abs(x)')}", None),
+
+    Case("fold_shapes", "float[N,3] x", "s = Shape(x) y = Gather(s, l1)", ""),
+    Case("fold_shapes", "float[N,3] x", "s = Shape(x) y = Gather(s, l0)", None),
+    Case("fold_shapes", VECTOR,
+         "q = QuantizeLinear(half, half) d = DequantizeLinear(q, half) y = Add(x, d)", None),
+    Case("fold_shapes", VECTOR, "d = DequantizeLinear(codes, half) y = Unsqueeze(d, l0)", None),
+
+    Case("remove_no_ops", MATRIX, "s = Shape(x) e = Expand(x, s) y = Neg(e)", "Neg"),
+    Case("remove_no_ops", MATRIX, "s = Slice(x, l0, end) y = Neg(s)", "Neg"),
+    Case("remove_no_ops", MATRIX, "y = Slice(x, l0, l4)", None),
+    Case("remove_no_ops", "float[3] x", "e = Neg(end) y = Slice(x, minus1, e, l0, minus1)", None),
+    Case("remove_no_ops", "float[N,N] x", "y = Transpose(x)", None),
+    Case("remove_no_ops", "float[N,1] x", "y = ReduceSumSquare(x, l1)", None),
+
+    Case("merge_duplicates", VECTOR, "a = Add(x, half) b = Add(half, x) y = Mul(a, b)", "Add Mul"),
+    Case("merge_duplicates", VECTOR, "a = Sub(x, half) b = Sub(half, x) y = Mul(a, b)", None),
+    Case("merge_duplicates", VECTOR,
+         "a = RandomUniformLike(x) b = RandomUniformLike(x) c = Add(a, b) y = Shape(c)", None),
+
+    Case("inline_if", VECTOR,
+         f"n = Size(x) c = Less(n, i0) y = If(c) {branches('Neg(x)', 'Abs(x)')}", "Abs"),
+    Case("inline_if", VECTOR,
+         f"n = Size(x) c = Less(n, i2) y = If(c) {branches('Neg(x)', 'Abs(x)')}", None),
+
+    Case("fold_constants", VECTOR, "k = Sqrt(half) y = Add(x, k)", "Add"),
+    Case("fold_constants", VECTOR, "y = Expand(half, many)", None),
+    Case("fold_constants", VECTOR, "y = DequantizeLinear(codes, half)", None),
+
+    Case("fix_reshape_targets", "float[N,M,4] x",
+         "s = Shape <end = 2> (x) t = Concat <axis = 0> (s, l2, l2) y = Reshape(x, t)", "Reshape"),
+    Case("fix_reshape_targets", "float[N,M,4] x",
+         "s = Shape <end = 2> (x) t = Concat <axis = 0> (l4, s) y = Reshape(x, t)", None),
+
+    Case("fix_expand_targets", "float[N,1] x",
+         "n = Shape <end = 1> (x) t = Concat <axis = 0> (n, l3) y = Expand(x, t)", "Expand"),
+    Case("fix_expand_targets", "float[N,1] x", "n = Shape <end = 1> (x) y = Expand(x, n)", None),
+
+    Case("fix_slice_bounds", VECTOR, "n = Shape(x) e = Sub(n, l1) y = Slice(x, l0, e)", "Slice"),
+    # At N = 1 this end is -1, which counts from the back.
+    Case("fix_slice_bounds", VECTOR, "n = Shape(x) e = Sub(n, l2) y = Slice(x, l0, e)", None),
+
+    Case("fix_resize_scales", IMAGE, resize_by("area = Mul(back, l2)"), "Resize"),
+    Case("fix_resize_scales", IMAGE, resize_by("a = Mul(back, l3) area = Div(a, l2)"), None),
+
+    Case("split_into_chunks", "float[6] x", "a, y = Split(x, halves)", "Split", 13),
+    Case("split_into_chunks", "float[5] x", "a, y = Split(x, uneven)", "Split"),
+    Case("split_into_chunks", "float[5] x", "a, y = Split(x, uneven)", None, 13),
+
+    Case("dissolve_sequences", VECTOR,
+         "n = Neg(x) s = SequenceConstruct(x) t = SequenceInsert(s, n, i0) y = SequenceAt(t, i0)",
+         "Neg"),
+    Case("dissolve_sequences", "float[N,2] x",
+         "s = SplitToSequence <axis = 1, keepdims = 0> (x) y = SequenceAt(s, i1)", "Split Squeeze"),
+    Case("dissolve_sequences", VECTOR, "s = SplitToSequence(x) y = SequenceAt(s, i0)", None),
+
+    Case("unroll_loops", VECTOR, f"y = Loop(i2, yes, i1) {loop_body('Add(v, i)')}", "Add Add"),
+    Case("unroll_loops", VECTOR, f"y = Loop(i2, yes, x) {loop_body('Neg(v)')}", None),
+    Case("unroll_loops", VECTOR,
+         f"y = Loop(i2, yes, i1) {loop_body('Add(v, v)', 'Less(i, i0)')}", None),
+
+    Case("merge_concats", MATRIX,
+         "a = Concat <axis = 1> (x, x) y = Concat <axis = -1> (a, x)", "Concat"),
+    Case("merge_concats", "float[4,N] x",
+         "a = Slice(x, l0, l1) b = Slice(x, l1, end) y = Concat <axis = 0> (b, a)", "Gather"),
+    Case("merge_concats", MATRIX,
+         "a = Concat <axis = 1> (x, x) y = Concat <axis = 0> (a, a)", None),
+
+    Case("merge_layouts", MATRIX,
+         "u = Unsqueeze(x, l0) t = Transpose(u) y = Squeeze(t, l2)", "Transpose"),
+    Case("merge_layouts", "float[3,2] x", "t = Transpose(x) y = Reshape(t, uneven)", None),
+
+    Case("cancel_layouts", MATRIX,
+         "t = Transpose <perm = [1, 0]> (x) r = Relu(t) y = Transpose(r)", "Relu"),
+    Case("cancel_layouts", MATRIX,
+         "t = Transpose <perm = [1, 0]> (x) r = Softmax(t) y = Transpose(r)", None),
+
+    Case("merge_into_split", "float[4,N] x",
+         "a = Slice(x, l0, l2) b = Slice(x, l2, end) y = Sub(a, b)", "Split Sub"),
+    Case("merge_into_split", "float[4,N] x",
+         "a = Slice(x, l0, l2) b = Slice(x, l1, l3) y = Sub(a, b)", None),
+
+    Case("absorb_scales", "float[N,2] x",
+         "p = MatMul(x, weight) t = Transpose(p) y = Div(t, half)", "MatMul Transpose"),
+    Case("absorb_scales", "float[N,2] x",
+         "p = MatMul(x, weight) t = Tanh(p) y = Div(t, half)", None),
+
+    Case("share_sizes", MATRIX,
+         "s = Shape(x) r = Relu(x) t = Shape(r) y = Concat <axis = 0> (s, t)", "Shape Concat"),
+    Case("share_sizes", MATRIX,
+         "s = Shape(x) r = Slice(x, l0, l2) t = Shape(r) y = Concat <axis = 0> (s, t)", None),
+
+    Case("inline_functions", MATRIX, "y = local.Twice <axis = 1> (x)", "Concat"),
+    Case("inline_functions", MATRIX, "y = Neg(x)", None),
+]
+# fmt: on
+
+
+def feeds_for(model):
+    generator = np.random.default_rng(0)
+
+    def tensor(value, sizes):
+        declared = value.type.tensor_type
+        shape = [sizes.get(axis.dim_param, axis.dim_value) for axis in declared.shape.dim]
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(declared.elem_type)
+        return generator.uniform(-2, 2, shape).astype(dtype)
+
+    return [{value.name: tensor(value, sizes) for value in model.graph.input} for sizes in SIZES]
+
+
+@pytest.mark.parametrize(
+    "case", CASES, ids=lambda case: f"{case.rewrite}-{'stays' if case.left is None else 'fires'}"
+)
+def test_pass(tool, tmp_path, case):
+    source, target, report = (tmp_path / name for name in ("in.onnx", "out.onnx", "report.json"))
+    original = case.model()
+    onnx.save(original, source)
+    tool(source, target, "--passes", case.rewrite, "--verify", "none", "--json", report)
+    result = onnx.load(target)
+    assert (case.rewrite in json.loads(report.read_text())["rewrites"]) == (case.left is not None)
+    if case.left is not None:
+        assert " ".join(node.op_type for node in result.graph.node) == case.left
+    assert_same_results(original, result, feeds_for(original))
+
+
+def test_every_pass_has_a_hit_and_a_near_miss(tool):
+    rows = [line.split() for line in tool("--list-passes").stdout.splitlines()]
+    passes = {name for name, kind, *_ in rows if kind == "pass"}
+    assert passes <= {case.rewrite for case in CASES if case.left is not None}
+    assert passes <= {case.rewrite for case in CASES if case.left is None}

@@ -1,0 +1,231 @@
+"""Seeded graphs, grown one idiom at a time. Running each idiom tells the shapes for the next."""
+
+import contextlib
+import itertools
+from dataclasses import dataclass
+from random import Random
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+from property.fragment import Fragment, Unfit, element_type, need
+from property.idioms import IDIOMS, any_size
+from property.oracle import RuntimeRefusal, run_all
+
+OPSETS = [9, 11, 13, 17, 18, 20, 23]
+RUNS = 3
+MAX_ELEMENTS = 20_000
+
+
+class Value(str):
+    """A name, with the tensor that it holds in each run."""
+
+    def __new__(cls, name, arrays):
+        value = super().__new__(cls, name)
+        value.arrays = arrays
+        value.dtype = arrays[0].dtype
+        value.rank = arrays[0].ndim
+        sizes = zip(*(array.shape for array in arrays), strict=False)
+        value.shape = tuple(axis[0] if len(set(axis)) == 1 else None for axis in sizes)
+        return value
+
+    def info(self, shape=None):
+        shape = [None] * self.rank if shape is None else shape
+        return helper.make_tensor_value_info(self, element_type(self.dtype), shape)
+
+
+@dataclass
+class Case:
+    model: onnx.ModelProto
+    feeds: list[dict[str, np.ndarray]]
+
+
+def untyped(names):
+    return [helper.make_empty_tensor_value_info(name) for name in names]
+
+
+def shapes_agree(model):
+    """ONNX Runtime runs some nodes that the standard forbids, or gives other shapes."""
+    try:
+        onnx.shape_inference.infer_shapes(model, strict_mode=True, data_prop=True)
+    except onnx.shape_inference.InferenceError:
+        return False
+    return True
+
+
+def as_list(names):
+    return [names] if isinstance(names, str) else names
+
+
+class Grower:
+    def __init__(self, random, opset, dtype):
+        self.random = random
+        self.opset = opset
+        self.dtype = dtype
+        self.numbers = itertools.count()
+        self.inputs = []
+        self.values = []
+        self.nodes = []
+        self.functions = []
+        self.outputs = []
+        self.sizes = {}
+
+    def fragment(self):
+        return Fragment(self.random, self.opset, self.dtype, self.numbers)
+
+    def add_input(self, name, shape, dtype):
+        """Each named axis is 1 in some run, unless it is to be even."""
+        for axis in shape:
+            if isinstance(axis, str) and axis not in self.sizes:
+                sizes = self.random.choice([[1, 2, 5], [1, 3, 4], [1, 6, 7], [2, 4, 6], [3, 5, 8]])
+                self.sizes[axis] = self.random.sample(sizes, RUNS)
+        generator = np.random.default_rng(self.random.getrandbits(32))
+        arrays = []
+        for run in range(RUNS):
+            sizes = [self.sizes[axis][run] if isinstance(axis, str) else axis for axis in shape]
+            if np.dtype(dtype).kind == "f":
+                arrays.append(generator.uniform(-2, 2, sizes).astype(dtype))
+            else:
+                arrays.append(generator.integers(0, 2 if dtype == np.bool_ else 3, sizes, dtype))
+        self.values.append(Value(name, [np.asarray(array) for array in arrays]))
+        self.inputs.append((self.values[-1], shape))
+        return self.values[-1]
+
+    def model(self, nodes, inputs, outputs, functions, initializers=()):
+        graph = helper.make_graph(nodes, "random", inputs, outputs, initializers)
+        opsets = [helper.make_opsetid("", self.opset)]
+        opsets += [helper.make_opsetid("local", 1)] if functions else []
+        return helper.make_model(graph, opset_imports=opsets, functions=functions, ir_version=10)
+
+    def keep(self, nodes, results, functions=()):
+        """Adds the nodes if they run and give tame results. Other results may be shared later."""
+        inner = [n.output[0] for n in nodes if n.op_type != "Constant" and "Seq" not in n.op_type]
+        shared = [name for name in inner if name not in results and self.random.random() < 0.04]
+        names = list(dict.fromkeys(results + shared))
+        text = b"".join(node.SerializeToString() for node in nodes)
+        read = [value for value in self.values if value.encode() in text]
+        need(not set(names) & set(self.values))
+        model = self.model(nodes, [value.info() for value in read], untyped(names), functions)
+        feeds = [{str(value): value.arrays[run] for value in read} for run in range(RUNS)]
+        try:
+            runs = run_all(model, feeds)
+        except RuntimeRefusal as error:
+            raise Unfit from error
+        for arrays in zip(*runs, strict=True):
+            need(all(isinstance(a, np.ndarray) and a.ndim == arrays[0].ndim for a in arrays))
+            need(all(a.size <= MAX_ELEMENTS and np.all(np.abs(a * 1.0) < 1e4) for a in arrays))
+        values = [Value(name, [run[at] for run in runs]) for at, name in enumerate(names)]
+        for run in range(RUNS):
+            inputs, outputs = ([v.info(v.arrays[run].shape) for v in vs] for vs in (read, values))
+            need(shapes_agree(self.model(nodes, inputs, outputs, functions)))
+        self.nodes += nodes
+        self.functions += functions
+        self.values += values
+        self.outputs = [v for v in self.outputs if v not in read or self.random.random() < 0.1]
+        self.outputs += values
+
+    def write_idiom(self, idiom, x):
+        g = self.fragment()
+        results = idiom(g, x, self.floats())
+        if g.chance(0.25):
+            g.mutate()
+        return g, as_list(results)
+
+    def floats(self):
+        return [value for value in self.values if value.dtype == self.dtype]
+
+    def grow(self, idiom):
+        floats = self.floats()
+        x = floats[-1] if self.random.random() < 0.7 else self.random.choice(floats)
+        g, results = self.write_idiom(idiom, x)
+        wrap = g.pick(self.in_if, self.in_loop, self.in_function, *[None] * 17)
+        if wrap is None:
+            self.keep(g.nodes, results)
+        else:
+            wrap(g.nodes, results[0], x)
+
+    def in_if(self, nodes, result, x):
+        other, results = self.write_idiom(self.random.choice(IDIOMS), x)
+        g = self.fragment()
+        if g.chance(0.7):
+            test = g.op(g.pick("Equal", "Greater"), any_size(g, x, 1), [g.pick(0, 1, 2)])
+        else:
+            test = g.op("Greater", g.op("ReduceSum", x, keepdims=0), 0.1)
+        then_branch = helper.make_graph(nodes, "then", [], untyped([result]))
+        else_branch = helper.make_graph(other.nodes, "else", [], untyped(results[:1]))
+        output = g.op("If", test, then_branch=then_branch, else_branch=else_branch)
+        self.keep(g.nodes, [output])
+
+    def in_loop(self, nodes, result, x):
+        """The idiom works on a carried value, whose shape it may change."""
+        inside = self.fragment()
+        trip, going, carried = inside.name(), inside.name(), inside.name()
+        for node in nodes:
+            node.input[:] = [carried if name == x else name for name in node.input]
+        still_going = inside.op("Identity", going)
+        arguments = [
+            helper.make_tensor_value_info(trip, onnx.TensorProto.INT64, []),
+            helper.make_tensor_value_info(going, onnx.TensorProto.BOOL, []),
+            helper.make_tensor_value_info(carried, element_type(x.dtype), None),
+        ]
+        body = helper.make_graph(
+            nodes + inside.nodes, "body", arguments, untyped([still_going, result])
+        )
+        g = self.fragment()
+        output = g.op("Loop", g.pick(0, 1, 2, 2), np.array(True), x, body=body)
+        self.keep(g.nodes, [output])
+
+    def in_function(self, nodes, result, x):
+        """A second call may bring other shapes."""
+        g = self.fragment()
+        read = [v for v in self.values if any(v in node.input for node in nodes)]
+        opsets = [helper.make_opsetid("", self.opset)]
+        function = helper.make_function("local", g.name(), read, [result], nodes, opsets)
+        calls = [read] + [[g.pick(*self.floats()) for _ in read]] * g.pick(0, 1)
+        calls = [helper.make_node(function.name, c, [g.name()], domain="local") for c in calls]
+        self.keep(calls, [call.output[0] for call in calls], [function])
+
+    def finish(self):
+        nodes, initializers = [], []
+        for node in self.nodes:
+            if node.op_type == "Constant" and self.random.random() < 0.7:
+                array = numpy_helper.to_array(node.attribute[0].t)
+                initializers.append(numpy_helper.from_array(array, node.output[0]))
+            else:
+                nodes.append(node)
+        inputs = [value.info(shape) for value, shape in self.inputs]
+        outputs = [value.info() for value in self.outputs]
+        feeds = [{str(v): v.arrays[run] for v, _ in self.inputs} for run in range(RUNS)]
+        return Case(self.model(nodes, inputs, outputs, self.functions, initializers), feeds)
+
+
+def grow_by(grower, count):
+    """An idiom gets several tries, or those that always fit would crowd out the rest."""
+    for _ in range(count * 10):
+        idiom = grower.random.choice(IDIOMS)
+        for _ in range(4):
+            with contextlib.suppress(Unfit):
+                grower.grow(idiom)
+                count -= 1
+                break
+        if count == 0:
+            return
+
+
+def random_case(seed):
+    random = Random(seed)
+    dtype = random.choice([np.float32] * 9 + [np.float64])
+    grower = Grower(random, random.choice(OPSETS), dtype)
+    dynamic = random.choice([0, 0.3, 0.6])
+    rank = random.choice([1, 2, 2, 3, 3, 4, 4, 4, 4])
+    sizes = [random.choice([1, 2, 3, 4, 4, 6, 8]) for _ in range(rank)]
+    for name in ["y_", "x_"][random.randrange(2) :]:
+        shape = [
+            random.choice([f"d{axis}"] * 4 + ["n"])
+            if random.random() < dynamic / (3 if axis == 1 else 1)
+            else size
+            for axis, size in enumerate(sizes)
+        ]
+        grower.add_input(name, shape, dtype)
+    grow_by(grower, random.randint(1, 7))
+    return grower.finish()

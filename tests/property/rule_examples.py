@@ -1,0 +1,111 @@
+"""Graphs that start from a built-in rule's own example, with something about it changed.
+
+So every rule meets its near misses, at every opset, without a generator written for it.
+"""
+
+import ast
+import re
+from pathlib import Path
+from random import Random
+
+import numpy as np
+import onnx
+from property.fragment import Unfit, need
+from property.random_graphs import OPSETS, Grower, grow_by
+
+PATTERNS = Path(__file__).resolve().parents[2] / "patterns"
+EXAMPLE = re.compile(
+    r'^ +(?:fires|stays)\s+(?:"[^"]*"\s+)?(?:opset (\d+)\s+)?\((.*?)\):(.*?)'
+    r"(?==>|^ +fires|^ +stays|^\S|\Z)",
+    re.MULTILINE | re.DOTALL,
+)
+INPUT = re.compile(r"(const )?(\w+)(?:\[(.*?)\])? (\w+)(?: *= *(\[.*?\]|[^,]+))?", re.DOTALL)
+FUNCTIONS = {"none": None, "range": lambda a, b: list(range(a, b)), "repeat": lambda a, n: [a] * n}
+
+
+def as_python(text):
+    """`Op<a=1>(x)` becomes `Op(a=1)(x)`, and `name: Op(x)` becomes `name := Op(x)`."""
+    text = re.sub(r"#.*", "", text).replace("<", "(").replace(">", ")")
+    text = re.sub(r"\b([A-Z]\w*)\((?!\w+=)", r"\1()(", text)
+    return ast.parse("(" + text.replace(":", ":=").strip() + ")", mode="eval")
+
+
+def read_examples():
+    texts = [path.read_text() for path in sorted(PATTERNS.glob("*.rules"))]
+    return [
+        (int(opset or 17), INPUT.findall(inputs), as_python(graph))
+        for text in texts
+        for opset, inputs, graph in EXAMPLE.findall(text)
+    ]
+
+
+EXAMPLES = read_examples()
+
+
+def evaluate(tree, names):
+    return eval(compile(tree, "example", "eval"), {"__builtins__": {}, **FUNCTIONS, **names})
+
+
+def operators_of(g, tree):
+    """A bare number takes the type of the data, unless it is an index."""
+
+    def typed(operand):
+        return float(operand) if isinstance(operand, int) else operand
+
+    def operator(op_type):
+        def with_attributes(**attributes):
+            attributes |= {key: typed(attributes.get(key)) for key in ("min", "max", "value")}
+            convert = (lambda operand: operand) if op_type in ("Gather", "Mod") else typed
+            return lambda *inputs: g.op(op_type, *map(convert, inputs), **attributes)
+
+        return with_attributes
+
+    names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    return {name: operator(name) for name in names if name[0].isupper()}
+
+
+def varied_shape(g, sizes, is_constant):
+    shape = [int(size) if size.isdigit() else size for size in re.findall(r"\w+", sizes)]
+    if shape and g.chance(0.15):
+        shape[g.random.randrange(len(shape))] = g.pick(1, 2, 4) if is_constant else g.pick(1, "n")
+    if g.chance(0.08):
+        shape = g.pick(shape[1:], [1, *shape], [*shape, 1], [2, *shape], shape[::-1])
+    return shape
+
+
+def write_example(random, opset, inputs, tree):
+    grower = Grower(random, random.choice([opset] * 7 + OPSETS), np.float32)
+    g = grower.fragment()
+    retyped = {"float": g.pick(*["float"] * 8, "double", "int64")}
+    names = operators_of(g, tree)
+    for is_constant, type_name, sizes, name, values in inputs:
+        element = onnx.TensorProto.DataType.Value(retyped.get(type_name, type_name).upper())
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(element)
+        shape = varied_shape(g, sizes, is_constant)
+        if not is_constant:
+            names[name] = grower.add_input(f"{name}_", shape, dtype)
+            continue
+        given = np.array(evaluate(as_python(values), {})) if values else None
+        data = np.resize(given, shape) if values else g.weights(*shape, low=g.pick(0.3, -2), high=3)
+        names[name] = g.constant(np.asarray(data).astype(dtype))
+    g.dtype = next((v.dtype for v in grower.values if v.dtype != np.bool_), np.float32)
+    with np.errstate(invalid="ignore"):
+        result = evaluate(tree, names)
+    for _ in range(g.pick(0, 1, 1, 1, 2)):
+        g.mutate()
+    need(grower.inputs)
+    grower.keep(g.nodes, [result])
+    if grower.floats() and g.chance(0.3):
+        grow_by(grower, 1)
+    return grower.finish()
+
+
+def varied_example(seed):
+    """An example that ONNX Runtime can't run in any variation makes way for the next."""
+    random = Random(seed)
+    attempt = 0
+    while True:
+        try:
+            return write_example(random, *EXAMPLES[(seed + attempt // 20) % len(EXAMPLES)])
+        except Unfit:
+            attempt += 1
