@@ -37,6 +37,7 @@ struct Flags {
   Strings test_inputs;
   std::string verify = "default";
   std::string constants = "initializers";
+  std::string renaming;
   std::string json;
   int64_t max_fold_growth = -1;
   bool list_passes = false;
@@ -61,6 +62,8 @@ void define_rewriting_flags(CLI::App& command, Flags& flags) {
   add_list(command, "--input-shape", flags.input_shapes, "NAME:1,3,H,W",
            "Declare an input's shape; a name makes an axis dynamic");
   add_list(command, "--dim", flags.dims, "NAME=SIZE", "Fix every input axis of this name");
+  command.add_flag("--dynamic-batch", options.dynamic_batch,
+                   "Make the batch dynamic, even if the model declares it static");
   command.add_flag("--inline-functions", options.inline_functions,
                    "Replace calls of the model's own functions by their bodies");
   command
@@ -91,6 +94,10 @@ void define_output_flags(CLI::App& command, Flags& flags) {
   command.add_option("--constants", flags.constants, "How constants are stored")
       ->check(CLI::IsMember({"initializers", "nodes"}).description(""))
       ->type_name("initializers|nodes");
+  command
+      .add_flag("--rename-identifiers{internal}", flags.renaming,
+                "Make names C identifiers; with =all, inputs and outputs too")
+      ->check(CLI::IsMember({"internal", "all"}).description(""));
   command.add_flag("--external-data", flags.options.external_data, "Put the weights in OUT.data");
   command.add_option("--json", flags.json, "Write a report; - is standard output")
       ->type_name("FILE");
@@ -130,6 +137,8 @@ RewriteOptions options_of(const Flags& flags) {
   if (flags.verify == "none") options.verify = VerifyLevel::None;
   if (flags.verify == "full") options.verify = VerifyLevel::Full;
   if (flags.max_fold_growth >= 0) options.max_fold_growth = flags.max_fold_growth;
+  if (flags.renaming == "internal") options.rename_identifiers = Renaming::Internal;
+  if (flags.renaming == "all") options.rename_identifiers = Renaming::All;
   options.constants_as_nodes = flags.constants == "nodes";
   return options;
 }
@@ -138,8 +147,9 @@ void print_passes(const std::vector<PassInfo>& passes) {
   size_t width = 0;
   for (const PassInfo& pass : passes) width = std::max(width, pass.name.size());
   for (const PassInfo& pass : passes) {
-    fmt::print("{:<{}}  {}  {}{}\n", report::printable(pass.name), width,
-               pass.is_rule ? "rule" : "pass", report::printable(pass.description),
+    const char* kind = pass.is_rule ? "rule" : "pass";
+    fmt::print("{:<{}}  {:<6}  {}{}\n", report::printable(pass.name), width,
+               pass.is_repair ? "repair" : kind, report::printable(pass.description),
                pass.on_by_default ? "" : " (off by default)");
   }
 }
@@ -216,7 +226,7 @@ ExitCode rewrite(const Flags& flags) {
 
 Action define_rewrite_command(CLI::App& command) {
   const auto flags = std::make_shared<Flags>();
-  command.description("Simplifies an ONNX model, and verifies that it still does the same.");
+  command.description("Simplifies and repairs an ONNX model, and verifies the result.");
   command.footer(kExamples);
   command.get_formatter()->enable_footer_formatting(false);
   command.get_formatter()->column_width(36);

@@ -1,6 +1,7 @@
 #include "api/rewrite.h"
 
 #include "api/input_shapes.h"
+#include "api/repair.h"
 #include "io/model_file.h"
 #include "io/output_file.h"
 #include "io/tensor_file.h"
@@ -16,6 +17,7 @@ namespace fs = std::filesystem;
 
 passes::Catalog catalog_with(const std::vector<fs::path>& rule_files) {
   passes::Catalog catalog;
+  add_repairs(catalog);
   for (const fs::path& file : rule_files) catalog.add_rule_file(file);
   return catalog;
 }
@@ -52,10 +54,11 @@ class Pipeline {
     result_.before.bytes = loaded.file_bytes;
     result_.dropped_inputs = std::move(loaded.dropped_inputs);
 
-    const Model model = transform_naming_the_file(std::move(loaded.model));
+    Model model = transform_naming_the_file(std::move(loaded.model));
     result_.after = figures_of(model, output_);
     if (may_write()) {
       announce("writing");
+      rename_identifiers(model, options_.rename_identifiers, result_);
       const io::SaveOptions how = {
           options_.constants_as_nodes ? io::ConstantForm::Nodes : io::ConstantForm::Initializers,
           options_.external_data || loaded.had_external_data};
@@ -83,11 +86,17 @@ class Pipeline {
   /// Everything between loading and saving.
   Model transform(Model model) {
     declare_input_shapes(model, options_);
+    Repairer repairer(options_, catalog_, std::bind_front(&Pipeline::verify_options, this),
+                      result_);
+    repairer.repair(model);
+    if (!may_write()) return model;
     if (options_.verify == VerifyLevel::None) {
       count_rewrites(simplify(model, {}));
       return model;
     }
-    return simplify_and_verify(model);
+    Model simplified = simplify_and_verify(model);
+    repairer.qualify(*result_.verification);
+    return simplified;
   }
 
   Journal simplify(Model& model, const verify::Constraints& constraints) {
@@ -172,7 +181,7 @@ std::vector<PassInfo> list_passes(const std::vector<fs::path>& rule_files) {
   std::vector<PassInfo> infos;
   for (const auto& entry : catalog.entries()) {
     infos.push_back({entry.name, entry.description, entry.kind == passes::Catalog::Kind::Rule,
-                     entry.on_by_default});
+                     entry.on_by_default, is_repair(entry.name)});
   }
   return infos;
 }

@@ -15,6 +15,8 @@
 namespace onnx_rewrite {
 
 enum class VerifyLevel : uint8_t { None, Default, Full };
+/// Internal leaves the names of the model's inputs and outputs alone.
+enum class Renaming : uint8_t { None, Internal, All };
 
 /// Wherever inputs go by name, the empty name stands for the only input.
 struct RewriteOptions {
@@ -23,6 +25,10 @@ struct RewriteOptions {
   std::vector<std::string> passes = {};
   std::vector<std::string> skip = {};
   bool inline_functions = false;
+  /// Make the batch dynamic, or fail.
+  bool dynamic_batch = false;
+  /// Turn names into C90 identifiers.
+  Renaming rename_identifiers = Renaming::None;
   /// The bytes of constants that one edit may add even if earlier edits have saved nothing.
   std::optional<int64_t> max_fold_growth = std::nullopt;
 
@@ -51,8 +57,9 @@ struct RewriteOptions {
 
 using RewriteResult = report::RewriteResult;
 
-/// Loads, simplifies, verifies and saves a model; `input` may be `output`. If verification fails,
-/// the result says so and nothing is written. Bad input throws Error, and nothing is written.
+/// Loads, repairs, simplifies, verifies and saves a model; `input` may be `output`. If verification
+/// fails, the result says so and nothing is written. Bad input throws Error, and nothing is
+/// written.
 RewriteResult rewrite_file(const std::filesystem::path& input, const std::filesystem::path& output,
                            const RewriteOptions& options = {});
 
@@ -61,6 +68,7 @@ struct PassInfo {
   std::string description;
   bool is_rule = false;
   bool on_by_default = true;
+  bool is_repair = false;
 };
 
 /// The built-in passes and rules, then those of the files.

@@ -22,6 +22,13 @@ Json json_of(const ModelFigures& figures, bool exists) {
           {"operators", figures.operators}};
 }
 
+Json json_of(const Renamed& renamed) {
+  return {{"values", renamed.values},
+          {"nodes", renamed.nodes},
+          {"graphs", renamed.graphs},
+          {"axes", renamed.axes}};
+}
+
 Json json_of(const verify::Report& report) {
   Json rejected = Json::array();
   for (const verify::Rejection& rejection : report.rejected) {
@@ -56,6 +63,7 @@ std::string to_json(const RewriteResult& result, std::string_view tool_version) 
       {"after", json_of(result.after, result.written)},
       {"rewrites", result.rewrites},
       {"repairs", repairs},
+      {"renamed", json_of(result.renamed)},
       {"dropped_inputs", result.dropped_inputs},
       {"warnings", result.warnings},
       {"verification", result.verification ? json_of(*result.verification) : Json()}};

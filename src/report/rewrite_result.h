@@ -27,6 +27,16 @@ struct Repair {
   std::string description;
 };
 
+/// From old names to new ones, for each kind of name.
+struct Renamed {
+  using Names = std::map<std::string, std::string>;
+
+  Names values = {};
+  Names nodes = {};
+  Names graphs = {};
+  Names axes = {};
+};
+
 struct RewriteResult {
   ModelFigures before;
   ModelFigures after;
@@ -34,6 +44,7 @@ struct RewriteResult {
   /// How often each pass or rule fired.
   std::map<std::string, size_t> rewrites = {};
   std::vector<Repair> repairs = {};
+  Renamed renamed = {};
   /// Initializers that left the inputs because the exporter had listed all of them there.
   std::vector<std::string> dropped_inputs = {};
   std::vector<std::string> warnings = {};

@@ -73,6 +73,15 @@ Ranked operator_changes(const RewriteResult& result) {
   return changes;
 }
 
+Lines renamed_lines(const Renamed& renamed) {
+  Lines lines;
+  for (const auto* names : {&renamed.values, &renamed.axes, &renamed.nodes, &renamed.graphs}) {
+    for (const auto& [before, after] : *names)
+      lines.push_back(fmt::format("{} -> {}", before, after));
+  }
+  return lines;
+}
+
 Lines verdict_lines(const verify::Report& report, size_t most) {
   if (report.verdict == verify::Verdict::Failed) return {"failed"};
   std::string line = report.verdict == verify::Verdict::Verified ? "verified" : "partly verified";
@@ -120,6 +129,7 @@ std::string to_text(const RewriteResult& result, bool verbose) {
   Lines repairs;
   for (const Repair& repair : result.repairs) repairs.push_back(repair.description);
   add("repairs", cut_short(repairs, most));
+  add("renamed", cut_short(renamed_lines(result.renamed), most));
   if (!result.dropped_inputs.empty()) {
     add("inputs", {counted(result.dropped_inputs.size(), "initializer") +
                    " dropped from the inputs, where the exporter had listed them all"});

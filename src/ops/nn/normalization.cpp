@@ -54,6 +54,7 @@ Tensor channel_input(const Call& call, size_t index, const Ints& sizes, int64_t 
 
 bool is_training(const Node& node) {
   if (node.opset >= 14) return flag(node, "training_mode");
+  if (node.opset < 7 && flag(node, "is_test")) return false;
   // Before the attribute, asking for statistics is what tells.
   return std::ranges::any_of(
       node.outputs(), [](const Value* output) { return output != nullptr && output->index() > 0; });

@@ -1,0 +1,67 @@
+#pragma once
+
+// Where the batch lies in each value of a model whose facts are those at the traced batch.
+
+#include <cstdint>
+#include <optional>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "ir/fact.h"
+#include "passes/repairs/batch.h"
+
+namespace onnx_rewrite::passes {
+
+/// The axis, read as [outer, batch, inner], holds the samples in its middle.
+struct Place {
+  size_t axis = 0;
+  Dim outer = 1;
+
+  bool operator==(const Place&) const = default;
+};
+
+/// An operand that is the same for all samples, but is needed once for each.
+struct Copy {
+  Node* node;
+  size_t operand;
+  Place place;
+  /// One sample's worth is enough, since the node broadcasts it.
+  bool broadcasts = false;
+};
+
+/// One way for the batch through a node.
+struct Route {
+  std::vector<std::pair<Value*, Place>> results = {};
+  std::vector<Copy> copies = {};
+  /// The node's indices lie here, and address the batch axis of its data.
+  std::optional<Place> indices = std::nullopt;
+};
+
+struct BatchFlow {
+  int64_t traced = 1;
+  /// A value without a place is the same for all samples.
+  std::unordered_map<const Value*, Place> places = {};
+  /// In topological order.
+  std::vector<std::pair<Node*, Route>> routes = {};
+
+  const Place* place_of(const Value* value) const {
+    const auto found = places.find(value);
+    return found != places.end() ? &found->second : nullptr;
+  }
+};
+
+/// How many elements of the axis lie behind each sample's position, if that is provable.
+std::optional<Dim> inner_size(const Value* value, const Place& place, int64_t traced);
+
+/// The ways through a node that reads the batch, likeliest first. Throws Error if there is none.
+std::vector<Route> routes_through(Node& node, const BatchFlow& flow);
+
+/// Throws Error unless the operand provably holds the same for each of the traced samples.
+Copy copy_for_each_sample(Node& node, size_t operand, const Place& place, int64_t traced);
+
+/// Follows the batch from `batch.axes` to the outputs. With `finds_more_inputs`, other inputs get
+/// a batch too where they can. Throws Error naming the node that no choice gets past.
+BatchFlow follow_batch(Graph& graph, const Batch& batch, bool finds_more_inputs);
+
+}  // namespace onnx_rewrite::passes

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string_view>
+
+#include "api/rewrite.h"
+#include "ir/model.h"
+#include "passes/catalog.h"
+#include "verify/options.h"
+
+namespace onnx_rewrite {
+
+/// Lets the repairs be listed and selected like passes. The simplifier finds nothing in them to
+/// run.
+void add_repairs(passes::Catalog& catalog);
+bool is_repair(std::string_view name);
+
+/// The stage before simplifying: changes that are made on purpose, each with its own check.
+class Repairer {
+ public:
+  using VerifyOptions = std::function<verify::Options(const Model&)>;
+
+  Repairer(const RewriteOptions& options, const passes::Catalog& catalog,
+           VerifyOptions verify_options, RewriteResult& result);
+
+  /// Adds repairs and warnings to the result. A repair that fails its check is left out with a
+  /// warning; if it was asked for by a flag, the result's verdict is Failed instead.
+  void repair(Model& model);
+  /// Adds to the simplifier's verdict what the repairs' checks left uncovered.
+  void qualify(verify::Report& report) const;
+
+ private:
+  bool is_enabled(std::string_view name) const;
+  bool passes_check(std::string_view what, const std::function<verify::Report()>& check);
+  void lift_opset(Model& model);
+  void repair_batch(Model& model);
+
+  const RewriteOptions& options_;
+  const passes::Catalog& catalog_;
+  VerifyOptions verify_options_;
+  RewriteResult& result_;
+  /// That of the latest check, if it failed.
+  std::optional<verify::Report> failure_;
+  Strings uncovered_;
+  double largest_error_ = 0;
+};
+
+/// The stage before saving.
+void rename_identifiers(Model& model, Renaming renaming, RewriteResult& result);
+
+}  // namespace onnx_rewrite
