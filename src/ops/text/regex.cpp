@@ -30,7 +30,8 @@ bool is_common_syntax(std::string_view pattern) {
     }
     if (pattern.size() > 1 && pattern.front() == '\\') {
       pattern.remove_prefix(1);
-      const bool is_shared = std::string_view("bBdDsSwWfnt").find(pattern.front()) != pattern.npos;
+      const bool is_shared =
+          std::string_view("bBdDsSwWfnt").find(pattern.front()) != std::string_view::npos;
       if (std::isalnum(pattern.front()) != 0 && !is_shared) return false;
     }
   }
