@@ -48,7 +48,7 @@ struct Flags {
 /// One value for each mention, so that the flag never swallows IN and OUT.
 CLI::Option* add_list(CLI::App& command, const char* flag, Strings& values, const char* syntax,
                       const char* help) {
-  return command.add_option(flag, values, help)->type_name(syntax)->allow_extra_args(false);
+  return command.add_option(flag, values, help)->option_text(syntax)->allow_extra_args(false);
 }
 
 void define_rewriting_flags(CLI::App& command, Flags& flags) {

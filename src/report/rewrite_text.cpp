@@ -140,7 +140,8 @@ std::string to_text(const RewriteResult& result, bool verbose) {
   }
   Lines names;
   for (const std::string& name : result.verification->unequal_names) {
-    names.push_back(fmt::format(R"(those named "{}" can differ, and still may)", name));
+    names.push_back(
+        fmt::format(R"(not assumed equal, since the original runs with them unequal: "{}")", name));
   }
   add("axes", names);
   if (verbose) add("runs", result.verification->runs);

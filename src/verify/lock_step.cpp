@@ -6,6 +6,7 @@
 #include "eval/evaluator.h"
 #include "ir/clone.h"
 #include "ir/error.h"
+#include "verify/improvise.h"
 #include "verify/op_sets.h"
 #include "verify/operator_runner.h"
 #include "verify/twins.h"
@@ -170,6 +171,14 @@ class LockStep {
       return run_control_flow(step, side, inputs, frame);
     }
 
+    if (settings_.improvise && step.may_improvise) {
+      if (const std::optional<Tensor> result = improvise(node, inputs)) {
+        operators_.expect_affordable(node, result->type(), result->sizes());
+        record.improvised = true;
+        record.work += kWorkPerNode;
+        return {*result};
+      }
+    }
     auto [results, shape_is_guessed] = operators_.run(node, inputs);
     if (shape_is_guessed) {
       guess_ = describe(node) + " is an unknown operator, and the shape of its result is a guess";

@@ -30,6 +30,9 @@ struct RunSettings {
   Tolerance tolerance = {};
   /// Also run the nodes that no comparison depends on.
   bool complete = false;
+  /// Give costly unchanged nodes seeded results in place of running them. A rewrite may rely on
+  /// what such a node really gives, so a mismatch then proves nothing.
+  bool improvise = false;
   /// Measure how much rounding moves the original's values, and allow for that.
   bool measure_noise = false;
   /// Checks of constants that have passed and are not made again, by their index.
@@ -46,6 +49,7 @@ struct RunRecord {
   /// Doubts that no other run can dispel.
   std::set<std::string> doubts;
   std::set<const Plan*> entered;
+  bool improvised = false;
   double largest_error = 0;
   /// Roughly, the elements that were read and written.
   int64_t work = 0;

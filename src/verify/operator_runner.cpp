@@ -19,15 +19,6 @@ constexpr double kMebibyte = 1 << 20;
 constexpr double kSmallestLimit = 256 * kMebibyte;
 constexpr double kLargestLimit = 4096 * kMebibyte;
 
-std::vector<Outline> outlines_of(std::span<const Datum> inputs) {
-  std::vector<Outline> outlines;
-  for (const Datum& input : inputs) {
-    const auto* tensor = std::get_if<Tensor>(&input);
-    outlines.push_back(tensor != nullptr ? outline_of(*tensor) : Outline{});
-  }
-  return outlines;
-}
-
 /// Seeded noise plus a smooth function of the operands, so that operands which differ by rounding
 /// give close results, and operands which really differ do not.
 Tensor invent(const Outline& outline, std::span<const Datum> inputs, uint64_t seed) {

@@ -24,10 +24,10 @@ class OperatorRunner {
   };
   /// Throws Error for invalid operands, and Unsupported for a result over the limit.
   Results run(const Node& node, std::span<const Datum> inputs) const;
+  void expect_affordable(const Node& node, DataType type, const Ints& sizes) const;
 
  private:
   void expect_affordable(const Node& node, std::span<const Datum> inputs) const;
-  void expect_affordable(const Node& node, DataType type, const Ints& sizes) const;
   Results stand_in_for(const Node& node, std::span<const Datum> inputs) const;
 
   uint64_t seed_;

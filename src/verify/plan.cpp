@@ -23,6 +23,11 @@ bool keeps_relative_error(const Node& node) {
                        "Reciprocal", "Relu", "Shape", "Sqrt", "Where"});
 }
 
+bool is_mere_copy(const Value& value) {
+  return value.producer() != nullptr &&
+         (only_reshapes(*value.producer()) || is_any(*value.producer(), {"Cast", "Dropout"}));
+}
+
 std::vector<Node*> order_of(const Graph* graph) {
   return graph != nullptr ? topological_order(*graph) : std::vector<Node*>();
 }
@@ -259,8 +264,15 @@ class Planner::Builder {
   }
 
   void mark_what_matters() {
+    std::unordered_set<const Node*> stand_ins;
+    for (const size_t index : own_checks_) {
+      const Check& check = planner_.checks_[index];
+      if (!is_mere_copy(*check.original)) stand_ins.insert(check.rewritten->producer());
+    }
     std::unordered_set<const Node*> needed = edited_inside_;
     for (Step& step : std::views::reverse(plan_.steps)) {
+      step.may_improvise = step.twin != nullptr && !stand_ins.contains(step.twin) &&
+                           !constant_nodes_.contains(step.node);
       step.matters = step.kind == Step::Kind::Compare || needed.contains(step.node) ||
                      needed.contains(step.twin);
       if (!step.matters) continue;

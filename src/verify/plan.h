@@ -36,6 +36,8 @@ struct Step {
   size_t check = 0;
   /// Whether any comparison depends on this step.
   bool matters = false;
+  /// It is shared, and stands for nothing that the original computes in another way.
+  bool may_improvise = false;
   /// The values that no later step reads.
   std::vector<std::pair<Side, Id>> frees = {};
 };

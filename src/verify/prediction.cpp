@@ -33,6 +33,15 @@ Outline outline_of(const Tensor& tensor) {
   return outline;
 }
 
+std::vector<Outline> outlines_of(std::span<const Datum> inputs) {
+  std::vector<Outline> outlines;
+  for (const Datum& input : inputs) {
+    const auto* tensor = std::get_if<Tensor>(&input);
+    outlines.push_back(tensor != nullptr ? outline_of(*tensor) : Outline{});
+  }
+  return outlines;
+}
+
 std::string describe(const Outline& outline) {
   return describe(type_of(outline));
 }

@@ -20,6 +20,8 @@ struct Outline {
 };
 
 Outline outline_of(const Tensor& tensor);
+/// What is not a tensor counts as omitted.
+std::vector<Outline> outlines_of(std::span<const Datum> inputs);
 /// "float[1,3,224,224]"
 std::string describe(const Outline& outline);
 

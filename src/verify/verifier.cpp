@@ -15,7 +15,7 @@ namespace {
 /// For the runs beyond the essential ones, as RunRecord::work counts.
 constexpr int64_t kExtraWork = 20'000'000;
 /// The same while something is still not covered.
-constexpr int64_t kExtraWorkForGaps = 400'000'000;
+constexpr int64_t kExtraWorkForGaps = 100'000'000;
 constexpr size_t kExtraSizes = 6;
 /// A sweep ends early once it has visited this many nodes, or worked out this many outcomes.
 constexpr size_t kSweepVisits = 1'000'000;
@@ -93,10 +93,8 @@ class Verifier::Session {
   Findings check(const std::set<std::string>& unequal_names) {
     unequal_names_ = unequal_names;
     // Sketches come first: they are cheap, and what they find makes the runs pointless.
-    if (!is_settled()) sweep(trials_.at_other_sizes());
-    if (!is_settled()) sweep(trials_.with_axes_apart());
-    Trials::Outcome essential;
-    if (!is_settled()) essential = trials_.attempt_essential(lock_step_attempt());
+    if (!is_settled()) sweep_all();
+    const Trials::Outcome essential = is_settled() ? Trials::Outcome() : run_essential();
     if (!essential.ran.empty()) run_extras(essential.ran.front());
     for (const Trial& trial : essential.ran) {
       if (options_.free_running && !is_settled()) attempt(trial, Fault::Method::FreeRun);
@@ -171,12 +169,34 @@ class Verifier::Session {
                  fmt::format("at {}: {}", describe(original_, trial.sizes), actual.failure)};
   }
 
-  void sweep(const std::vector<Trial>& candidates) {
-    if (planner_.checks().empty()) return;
+  void sweep_all() {
+    // A few ordinary sizes go first, so that a wrong rewrite isn't put down to the names of axes.
+    // The many come last, since all starts again if a name is withdrawn.
+    const std::vector<Trial> ordinary = trials_.at_other_sizes();
+    const size_t few = std::min(ordinary.size(), kFewestSweptSizes);
+    sweep(std::span(ordinary).first(few));
+    sweep(trials_.with_axes_apart());
+    if (touches_shapes(planner_)) sweep(std::span(ordinary).subspan(few), false);
+  }
+
+  Trials::Outcome run_essential() {
+    // The first size has the larger batch, so that is where improvising saves the most.
+    may_improvise_ = trials_.has_dynamic_axes() && options_.given.sizes.empty();
+    Trials::Outcome outcome = trials_.attempt_essential(lock_step_attempt());
+    may_improvise_ = false;
+    if (!has_real_run_ && !outcome.ran.empty()) {
+      const std::string refusal = trials_.try_once(outcome.ran.front(), lock_step_attempt());
+      if (!refusal.empty()) doubts_.insert("the original does not run " + refusal);
+    }
+    return outcome;
+  }
+
+  /// `keep` makes the sizes candidates for further runs.
+  void sweep(std::span<const Trial> candidates, bool keep = true) {
+    if (is_settled() || planner_.checks().empty() || candidates.empty()) return;
     announce("comparing shapes");
     const size_t outcomes_before = trials_.memory().size();
-    const size_t most =
-        touches_shapes(planner_) ? kSweepVisits / (original_.graph->nodes().size() + 1) : 0;
+    const size_t most = kSweepVisits / (original_.graph->nodes().size() + 1);
     std::multimap<double, Fault> suspicions;
     size_t swept = 0;
     size_t tried = 0;
@@ -189,7 +209,7 @@ class Verifier::Session {
       ++swept;
       std::optional<Fault> fault = compare_sketches(trial, expected);
       if (!fault) {
-        extra_sizes_.emplace_back(expected.elements, trial);
+        if (keep) extra_sizes_.emplace_back(expected.elements, trial);
       } else if (relies_on(trial.broken_name) && expected.complete) {
         // Withdrawing an assumption is always safe, so this needs no run to confirm it.
         note(std::move(*fault));
@@ -219,7 +239,7 @@ class Verifier::Session {
 
   void run_extras(const Trial& base) {
     if (planner_.checks().empty()) return;
-    const int64_t work_of_one = work_ / std::ssize(findings_.report.runs);
+    const int64_t work_of_one = most_work_;
     const int64_t work_before = work_;
     const auto attempt_within = [&](const Trial& trial, double work, int64_t budget) {
       if (is_settled() || work > static_cast<double>(budget - (work_ - work_before))) return;
@@ -266,15 +286,22 @@ class Verifier::Session {
         .seed = trial.draw.seed,
         .tolerance = options_.tolerance,
         .complete = !sketch.runs() || !sketch.complete || sketch.elements < kExtraWork / 100.0,
+        .improvise = may_improvise_ && sketch.runs() && sketch.complete,
         .passed = &coverage_->passed()};
     RunRecord record = run_in_lock_step(planner_, inputs, settings);
     settings.measure_noise = std::ranges::any_of(record.mismatches, &Mismatch::may_be_rounding);
-    if (settings.measure_noise || (!record.mismatches.empty() && !settings.complete)) {
+    if (!record.mismatches.empty() &&
+        (settings.measure_noise || !settings.complete || record.improvised)) {
       settings.complete = true;
+      settings.improvise = false;
+      settings.measure_noise = settings.measure_noise || record.improvised;
       record = run_in_lock_step(planner_, inputs, settings);
     }
 
+    may_improvise_ = false;
+    has_real_run_ = has_real_run_ || !record.improvised;
     work_ += record.work;
+    most_work_ = std::max(most_work_, record.work);
     coverage_->add(record);
     findings_.report.runs.push_back(shapes);
     findings_.report.largest_error = std::max(findings_.report.largest_error, record.largest_error);
@@ -309,7 +336,11 @@ class Verifier::Session {
   /// Sizes at which the sketches agree, each with the elements that a run would compute.
   std::vector<std::pair<double, Trial>> extra_sizes_;
   std::set<std::string> doubts_;
+  bool may_improvise_ = false;
+  bool has_real_run_ = false;
   int64_t work_ = 0;
+  /// That of the costliest run.
+  int64_t most_work_ = 0;
   Findings findings_;
 };
 

@@ -150,7 +150,7 @@ def test_wrong_rule(sabotage, name, backbone):
 
 
 DROPPED_EPSILON = "Div(x, Sqrt(Add(v, const e))) => Mul(x, Reciprocal(Sqrt(v)))"
-DROPPED_MASK = "Softmax<...>(Add(s: Div|MatMul(_, _), m)) => Softmax<axis=-1>(s)"
+DROPPED_MASK = "Softmax<...>(Add(s: Div|MatMul(_, _), m)) => Softmax(Add(s, Relu(m)))"
 
 
 @pytest.mark.parametrize(

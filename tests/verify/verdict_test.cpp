@@ -66,6 +66,13 @@ TEST_CASE("rounding does not pile up and flip a choice, unless the models run fr
   CHECK(verify_edits(model, {regroup}, {.free_running = true}).rejected.size() == 1);
 }
 
+TEST_CASE("a rewrite may rely on what a costly unchanged node gives") {
+  const std::string model = R"(g (float[N,512,256] x) => (float[N,512,256] y) {
+    s = Softmax(x)  y = Abs(s) })";
+  expect_verified(model, {{"y", "r = Relu(s)"}});
+  CHECK(verify_edits(model, {{"y", "r = Sqrt(s)"}}).rejected.size() == 1);
+}
+
 TEST_CASE("the user's tolerances replace ours") {
   const std::string model = "g (float[9] x) => (float[9] y) <float k = {1.001}> { y = Mul(x, k) }";
   CHECK(verify_edits(model, {{"y", "x"}}).rejected.size() == 1);

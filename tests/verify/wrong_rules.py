@@ -190,7 +190,7 @@ WRONG_RULES = {
         "d = Mul(f, six)  y = Clip(d, zero, six)",
         "Clip<...>(x) => Relu(x)",
     ),
-    "default_slope": ("y = LeakyRelu<alpha = 0.02>(f)", "LeakyRelu<alpha=0.02>(x) => LeakyRelu(x)"),
+    "default_slope": ("y = LeakyRelu<alpha = 0.015625>(f)", "LeakyRelu<alpha=0.015625>(x) => LeakyRelu(x)"),
     "hard_swish_constants": (
         "h = HardSigmoid(f)  y = Mul(f, h)",
         "Mul(x, HardSigmoid(x)) => HardSwish(x)",
