@@ -132,27 +132,39 @@ class Absorber {
   rewrite::Edit& edit_;
 };
 
-bool is_single_constant(const Value* value) {
-  return value != nullptr && value->is_constant() && value->data->count() == 1;
+/// What multiplying or dividing by this constant does to a tensor of this rank.
+std::optional<Scale> scale_of(const Tensor& given, int64_t rank, bool divides) {
+  // In 16 bits, where a factor stands decides what overflows.
+  if (given.type() != DataType::Float || given.count() == 0 || given.count() > kMaxFactors)
+    return std::nullopt;
+  Scale scale;
+  if (given.count() > 1) {
+    const auto along = std::ranges::find(given.sizes(), given.count());
+    if (along == given.sizes().end()) return std::nullopt;
+    scale.axis = rank - (given.sizes().end() - along);
+  }
+  for (const double number : ops::to_doubles(given)) {
+    if (!(std::abs(number) > 1e-12 && std::abs(number) < 1e12)) return std::nullopt;
+    scale.factors.push_back(divides ? 1 / number : number);
+  }
+  return scale;
 }
 
 }  // namespace
 
 Outcome absorb_scales(Node& node, Rewriter& rewriter) {
-  const size_t side = node.is("Mul") && is_single_constant(node.input(0)) ? 1 : 0;
+  if (node.input(0) == nullptr || node.input(1) == nullptr || node.opset < 7) return {};
+  const size_t side = node.is("Mul") && node.input(0)->is_constant() ? 1 : 0;
   const Value* given = node.input(1 - side);
-  // In 16 bits, where a factor stands decides what overflows.
-  if (!is_single_constant(given) || given->data->type() != DataType::Float ||
-      !same_shape(fact_of(node.input(side)), fact_of(node.output()))) {
-    return {};
+  const Fact& data = fact_of(node.input(side));
+  if (!given->is_constant() || !same_shape(data, fact_of(node.output()))) return {};
+  const auto scale = scale_of(*given->data, data.rank(), node.is("Div"));
+  if (!scale || (scale->axis && (*data.dims)[*scale->axis] != std::ssize(scale->factors))) {
+    return declined("the factors are extreme, or vary along several axes");
   }
-  const double number = ops::to_doubles(*given->data)[0];
-  if (!(std::abs(number) > 1e-8 && std::abs(number) < 1e8))
-    return declined("the factor is extreme");
-  const Scale scale = {{node.is("Mul") ? number : 1 / number}};
 
   rewrite::Edit edit(rewriter, node);
-  Value* result = Absorber(edit).scaled(node.input(side), scale);
+  Value* result = Absorber(edit).scaled(node.input(side), *scale);
   return result != nullptr ? edit.replace(result)
                            : declined("no weight above it can take the factor");
 }

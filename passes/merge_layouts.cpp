@@ -188,8 +188,8 @@ Outcome shorten(Node& last, Value* value, const Arrangement& layout, Rewriter& r
   }
   const std::vector<size_t> original = Arrangement::flat(layout.source);
   const Axes runs = runs_of(order);
-  return {transposing(layout.source, arranged(layout.source, order, layout.current)) ||
-          transposing(arranged(layout.current, original, layout.source), layout.current) ||
+  return {transposing(arranged(layout.current, original, layout.source), layout.current) ||
+          transposing(layout.source, arranged(layout.source, order, layout.current)) ||
           attempt([&](rewrite::Edit& edit) { return build_gather(edit, value, layout); }) ||
           (runs.size() <= kMaxNewRank && transposing(arranged(runs, original, {}), runs))};
 }

@@ -35,6 +35,7 @@ Outcome merge_layouts(Node& node, Rewriter& rewriter);
 Outcome merge_concats(Node& node, Rewriter& rewriter);
 Outcome cancel_layouts(Node& node, Rewriter& rewriter);
 Outcome merge_into_split(Node& node, Rewriter& rewriter);
+Outcome pack_heads(Node& node, Rewriter& rewriter);
 Outcome absorb_scales(Node& node, Rewriter& rewriter);
 Outcome dissolve_sequences(Node& node, Rewriter& rewriter);
 Outcome unroll_loops(Node& node, Rewriter& rewriter);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "ir/dim_equality.h"
 #include "rewrite/edit.h"
 #include "schema/schema.h"
 
@@ -80,7 +81,7 @@ bool keeps_type_and_shape(const Fact& before, const Fact& after) {
   }
   if (!before.has_rank() || !after.has_rank()) return true;
   return std::ranges::equal(*before.dims, *after.dims, [](const Dim& old, const Dim& fresh) {
-    return old == fresh || !depends_only_on_inputs(old);
+    return provably_equal(old, fresh) || !depends_only_on_inputs(old);
   });
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "ir/dim_equality.h"
 #include "ir/error.h"
 #include "rewrite/rules/functions.h"
 
@@ -180,7 +181,8 @@ Item equal(const Item& a, const Item& b) {
   }
   if (const auto results = pairwise(a, b, equal)) return all_true(*results);
   if (both_whole(a, b)) {
-    return decide(*a.as<Dim>() == *b.as<Dim>(), provably_different(*a.as<Dim>(), *b.as<Dim>()));
+    return decide(provably_equal(*a.as<Dim>(), *b.as<Dim>()),
+                  provably_different(*a.as<Dim>(), *b.as<Dim>()));
   }
   if (a.index() == b.index()) {
     if (const auto* text = a.as<std::string>()) return *text == *b.as<std::string>();
