@@ -12,9 +12,9 @@ namespace onnx_rewrite {
 namespace {
 
 /// What has become of each name that the inputs' axes had.
-using Renaming = std::map<std::string, Axis>;
+using AxesByName = std::map<std::string, Axis>;
 
-void declare_shape(Value& input, const std::vector<Axis>& shape, Renaming& renaming) {
+void declare_shape(Value& input, const std::vector<Axis>& shape, AxesByName& renaming) {
   Type& type = input.declared;
   if (type.kind != TypeKind::Tensor) fail(R"(input "{}" is not a tensor)", input.name);
   if (type.shape && type.shape->size() != shape.size()) {
@@ -27,7 +27,7 @@ void declare_shape(Value& input, const std::vector<Axis>& shape, Renaming& renam
   type.shape = shape;
 }
 
-void substitute(Type& type, const Renaming& renaming) {
+void substitute(Type& type, const AxesByName& renaming) {
   if (!type.shape) return;
   for (Axis& axis : *type.shape) {
     if (const auto found = renaming.find(axis.name); found != renaming.end()) axis = found->second;
@@ -45,7 +45,7 @@ std::set<std::string> names_of_axes(const Graph& graph) {
 }
 
 /// Inference corrects sizes, but keeps names, and can't see past operators that it doesn't know.
-void rename_in_results(Graph& graph, Renaming renaming) {
+void rename_in_results(Graph& graph, AxesByName renaming) {
   const std::set<std::string> in_use = names_of_axes(graph);
   std::erase_if(renaming, [&](const auto& entry) {
     return in_use.contains(entry.first) || !Axis{.name = entry.first}.has_meaningful_name();
@@ -82,14 +82,14 @@ void expect_default_fits(const Value& input) {
 
 void declare_input_shapes(Model& model, const RewriteOptions& options) {
   if (options.input_shapes.empty() && options.dims.empty()) return;
-  Renaming replaced;
+  AxesByName replaced;
   for (const auto& [name, shape] : options.input_shapes) {
     declare_shape(verify::input_named(model, name), shape, replaced);
   }
   rename_in_results(*model.graph, replaced);
 
   expect_names(*model.graph, options.dims);
-  Renaming fixed;
+  AxesByName fixed;
   for (const auto& [name, size] : options.dims) fixed[name] = {size};
   for (Value* input : model.graph->inputs()) {
     substitute(input->declared, fixed);
