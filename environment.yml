@@ -16,6 +16,7 @@ dependencies:
   - openblas
   - tbb-devel
   - xxhash
+  - graphviz>=12
   - doctest
   - python=3.12
   - clang-tools=22.1

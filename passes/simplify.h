@@ -10,12 +10,13 @@
 
 namespace onnx_rewrite::passes {
 
-/// For the last three, see rewrite::Options.
+/// For the bans and the limits, see rewrite::Options.
 struct SimplifyOptions {
   shape::Assumptions assumptions = {};
   std::set<Ban> bans = {};
   size_t max_edits = std::numeric_limits<size_t>::max();
   int64_t max_fold_growth = rewrite::Options().max_fold_growth;
+  rewrite::Observer observer = {};
 };
 
 struct Simplified {

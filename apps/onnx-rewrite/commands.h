@@ -16,6 +16,8 @@ using Action = std::function<ExitCode()>;
 
 // Each of these declares its description and flags on `command`.
 Action define_rewrite_command(CLI::App& command);
+Action define_diff_command(CLI::App& command);
+Action define_inspect_command(CLI::App& command);
 Action define_run_command(CLI::App& command);
 
 }  // namespace onnx_rewrite::app

@@ -21,6 +21,8 @@ ExitCode dispatch(int argc, char** argv) {
     CLI::App* command = program.add_subcommand(name);
     actions[command] = define(*command);
   };
+  add("diff", define_diff_command);
+  add("inspect", define_inspect_command);
   add("run", define_run_command);
 
   // Last, since subcommands would inherit its footer.

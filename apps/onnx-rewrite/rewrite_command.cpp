@@ -1,5 +1,4 @@
 #include <CLI/CLI.hpp>
-#include <cmath>
 #include <memory>
 
 #include "api/rewrite.h"
@@ -7,16 +6,16 @@
 #include "apps/onnx-rewrite/arguments.h"
 #include "apps/onnx-rewrite/commands.h"
 #include "apps/onnx-rewrite/console.h"
+#include "apps/onnx-rewrite/flags.h"
 #include "io/output_file.h"
 #include "ir/attribute.h"
 #include "ir/error.h"
+#include "report/page.h"
 #include "report/printable.h"
 #include "report/rewrite_views.h"
 
 namespace onnx_rewrite::app {
 namespace {
-
-namespace fs = std::filesystem;
 
 constexpr const char* kExamples = R"(Examples:
   onnx-rewrite in.onnx out.onnx
@@ -39,17 +38,12 @@ struct Flags {
   std::string constants = "initializers";
   std::string renaming;
   std::string json;
+  std::string html;
   int64_t max_fold_growth = -1;
   bool list_passes = false;
   bool quiet = false;
   bool verbose = false;
 };
-
-/// One value for each mention, so that the flag never swallows IN and OUT.
-CLI::Option* add_list(CLI::App& command, const char* flag, Strings& values, const char* syntax,
-                      const char* help) {
-  return command.add_option(flag, values, help)->option_text(syntax)->allow_extra_args(false);
-}
 
 void define_rewriting_flags(CLI::App& command, Flags& flags) {
   RewriteOptions& options = flags.options;
@@ -101,28 +95,16 @@ void define_output_flags(CLI::App& command, Flags& flags) {
   command.add_flag("--external-data", flags.options.external_data, "Put the weights in OUT.data");
   command.add_option("--json", flags.json, "Write a report; - is standard output")
       ->type_name("FILE");
+  command.add_option("--html", flags.html, "Write a page that draws each rewrite")
+      ->type_name("FILE");
+  add_list(command, "--explain", flags.options.explain, "NODE",
+           "Say what became of a node, and why");
   command.add_option("--threads", flags.options.threads, "Default: the cores available")
       ->check(CLI::Range(1, 1024).description(""))
       ->type_name("N");
   CLI::Option* quiet = command.add_flag("-q,--quiet", flags.quiet, "Print only errors");
   command.add_flag("--verbose", flags.verbose, "Log each stage, and cut no list short")
       ->excludes(quiet);
-}
-
-template <typename Map, typename Parse>
-void parse_each(std::string_view flag, const Strings& arguments, Parse parse, Map& into) {
-  for (const std::string& argument : arguments) {
-    auto [name, value] = parse(flag, argument);
-    if (!into.emplace(name, std::move(value)).second) {
-      fail(R"({} is given twice for "{}")", flag, name);
-    }
-  }
-}
-
-void expect_tolerance(std::string_view flag, std::optional<double> value) {
-  if (value && !(std::isfinite(*value) && *value >= 0)) {
-    fail("{} {}: expected a number of at least 0", flag, *value);
-  }
 }
 
 RewriteOptions options_of(const Flags& flags) {
@@ -140,6 +122,7 @@ RewriteOptions options_of(const Flags& flags) {
   if (flags.renaming == "internal") options.rename_identifiers = Renaming::Internal;
   if (flags.renaming == "all") options.rename_identifiers = Renaming::All;
   options.constants_as_nodes = flags.constants == "nodes";
+  options.record_edits = !flags.html.empty();
   return options;
 }
 
@@ -154,19 +137,12 @@ void print_passes(const std::vector<PassInfo>& passes) {
   }
 }
 
-void expect_place_for_report(const Flags& flags) {
-  if (flags.json.empty() || flags.json == "-") return;
-  const auto resolved = [](const fs::path& path) {
-    std::error_code error;
-    const fs::path canonical = fs::weakly_canonical(fs::absolute(path), error);
-    return error ? path : canonical;
-  };
-  for (const std::string& model : {flags.input, flags.output, flags.output + ".data"}) {
-    if (resolved(flags.json) == resolved(model)) {
-      fail("--json {}: the report would overwrite the model", flags.json);
-    }
-  }
-  io::check_writable(flags.json);
+void expect_places_for_reports(const Flags& flags) {
+  const Strings models = {flags.input, flags.output, flags.output + ".data"};
+  if (!flags.json.empty() && flags.json != "-") expect_place_for("--json", flags.json, models);
+  if (flags.html.empty()) return;
+  if (flags.html == flags.json) fail("--html and --json name the same file");
+  expect_place_for("--html", flags.html, models);
 }
 
 RewriteResult rewrite_showing_progress(const Flags& flags, RewriteOptions options) {
@@ -207,7 +183,7 @@ ExitCode rewrite(const Flags& flags) {
     print_error("expected the paths IN and OUT", {"--help lists the options"});
     return ExitCode::BadInput;
   }
-  expect_place_for_report(flags);
+  expect_places_for_reports(flags);
 
   const RewriteResult result = rewrite_showing_progress(flags, options);
   if (!flags.quiet) print_warnings(result);
@@ -217,6 +193,10 @@ ExitCode rewrite(const Flags& flags) {
     if (!flags.quiet) fmt::print("{}", report::to_text(result, flags.verbose));
     if (!flags.json.empty()) io::write_file(flags.json, report::to_json(result, version()));
   }
+  for (const report::Explanation& explanation : result.explanations) {
+    fmt::print(flags.json == "-" ? stderr : stdout, "{}", report::to_text(explanation));
+  }
+  if (!flags.html.empty()) io::write_file(flags.html, report::to_html(result));
   if (result.written) return ExitCode::Success;
   print_refusal(result);
   return ExitCode::CheckFailed;

@@ -1,10 +1,11 @@
 #include "api/rewrite.h"
 
+#include "api/common.h"
 #include "api/input_shapes.h"
+#include "api/recorder.h"
 #include "api/repair.h"
 #include "io/model_file.h"
 #include "io/output_file.h"
-#include "io/tensor_file.h"
 #include "ir/error.h"
 #include "ops/parallel.h"
 #include "passes/simplify.h"
@@ -27,15 +28,6 @@ passes::Catalog selected_catalog(const RewriteOptions& options) {
   catalog.select(options.passes, options.skip);
   if (options.inline_functions) catalog.enable("inline_functions");
   return catalog;
-}
-
-report::ModelFigures figures_of(const Model& model, const fs::path& path) {
-  report::ModelFigures figures = {path};
-  for (const Node* node : all_nodes(model)) {
-    ++figures.nodes;
-    ++figures.operators[node->domain.empty() ? node->op_type : node->domain + "." + node->op_type];
-  }
-  return figures;
 }
 
 class Pipeline {
@@ -102,12 +94,18 @@ class Pipeline {
   Journal simplify(Model& model, const verify::Constraints& constraints) {
     const bool is_replay = constraints.max_edits != verify::Constraints().max_edits;
     if (!is_replay) announce("simplifying");
-    passes::SimplifyOptions how;
-    how.assumptions.unequal_names = constraints.unequal_names;
-    how.bans = constraints.bans;
-    how.max_edits = constraints.max_edits;
+    passes::SimplifyOptions how = simplify_options(constraints);
     how.max_fold_growth = options_.max_fold_growth.value_or(how.max_fold_growth);
+    std::optional<Recorder> recorder;
+    if (!is_replay && (options_.record_edits || !options_.explain.empty())) {
+      how.observer =
+          std::bind_front(&Recorder::observe, &recorder.emplace(model, options_.explain));
+    }
     passes::Simplified simplified = passes::simplify(model, catalog_, how);
+    if (recorder) {
+      result_.edits = recorder->edits();
+      result_.explanations = recorder->explanations(model);
+    }
     if (!is_replay) simplifier_warnings_ = std::move(simplified.warnings);
     return std::move(simplified.journal);
   }
@@ -125,15 +123,9 @@ class Pipeline {
   }
 
   verify::Options verify_options(const Model& model) const {
-    verify::GivenInputs given = {options_.test_shapes};
-    for (const auto& [name, file] : options_.test_inputs) {
-      const Datum datum = io::load_datum(file);
-      if (!std::holds_alternative<Tensor>(datum)) fail("{} holds no tensor", file.string());
-      given.data[name] = std::get<Tensor>(datum);
-    }
     return {.seed = options_.seed,
             .tolerance = {options_.rtol, options_.atol},
-            .given = verify::checked(model, given),
+            .given = given_inputs(model, options_.test_shapes, options_.test_inputs),
             .free_running = options_.verify == VerifyLevel::Full,
             .progress = options_.progress};
   }

@@ -49,6 +49,10 @@ struct RewriteOptions {
   /// Write Constant nodes in place of initializers.
   bool constants_as_nodes = false;
   bool external_data = false;
+  /// Names of nodes, or of their results, whose fate the result is to tell.
+  std::vector<std::string> explain = {};
+  /// Keep the text of every edit in the result, for a page to draw.
+  bool record_edits = false;
   /// Zero for the cores that the process may use.
   int threads = 0;
   /// Told what is being done, whenever that changes.

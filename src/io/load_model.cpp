@@ -7,6 +7,7 @@
 #include "io/limits.h"
 #include "io/mix_ups.h"
 #include "io/model_file.h"
+#include "io/model_notes.h"
 #include "io/proto.h"
 
 namespace onnx_rewrite::io {
@@ -39,8 +40,8 @@ Model take_model(onnx::ModelProto& proto, TensorStore& store, Strings& dropped_i
   take_main_graph(proto, store, *model.graph, dropped_inputs);
   for (onnx::FunctionProto& function : *proto.mutable_functions()) {
     const auto where = [&] { return fmt::format("function \"{}\"", function.name()); };
-    model.functions.push_back(with_context(
-        where, [&] { return take_function(function, store, model.last_id); }));
+    model.functions.push_back(
+        with_context(where, [&] { return take_function(function, store, model.last_id); }));
   }
   check_expansion(model);
   for (auto& training : *proto.mutable_training_info()) {
@@ -150,6 +151,18 @@ LoadedModel load_model(const std::filesystem::path& path) {
     return LoadedModel{std::move(model), model_bytes + external.total_bytes(), external.is_used(),
                        std::move(dropped_inputs)};
   });
+}
+
+std::map<std::string, std::string> model_notes(const Model& model) {
+  const auto proto = parse_extras<onnx::ModelProto>(model.extras);
+  std::map<std::string, std::string> notes = {
+      {"domain", proto.domain()},
+      {"model_version", proto.model_version() != 0 ? std::to_string(proto.model_version()) : ""},
+      {"doc_string", proto.doc_string()},
+      {"graph_name", model.graph->name},
+      {"graph_doc_string", parse_extras<onnx::GraphProto>(model.graph->extras).doc_string()}};
+  std::erase_if(notes, [](const auto& note) { return note.second.empty(); });
+  return notes;
 }
 
 Model parse_model_text(std::string_view text) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "report/history.h"
 #include "verify/report.h"
 
 namespace onnx_rewrite::report {
@@ -50,6 +51,9 @@ struct RewriteResult {
   std::vector<std::string> warnings = {};
   /// Absent if verification was turned off.
   std::optional<verify::Report> verification = std::nullopt;
+  /// These two are filled only on request.
+  std::vector<EditGroup> edits = {};
+  std::vector<Explanation> explanations = {};
 };
 
 }  // namespace onnx_rewrite::report

@@ -1,9 +1,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
 #include <limits>
 
+#include "report/phrases.h"
 #include "report/printable.h"
 #include "report/rewrite_views.h"
 
@@ -17,19 +17,6 @@ using Ranked = std::vector<std::pair<size_t, std::string>>;
 constexpr size_t kLabelWidth = 11;
 constexpr size_t kLineWidth = 100;
 constexpr size_t kShortList = 8;
-
-std::string human_size(uint64_t bytes) {
-  if (bytes < 1024) return fmt::format("{} B", bytes);
-  constexpr auto kUnits = std::to_array<std::string_view>({"KiB", "MiB", "GiB"});
-  double size = static_cast<double>(bytes) / 1024;
-  size_t unit = 0;
-  for (; size >= 1024 && unit + 1 < kUnits.size(); ++unit) size /= 1024;
-  return fmt::format("{:.1f} {}", size, kUnits.at(unit));
-}
-
-std::string counted(size_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
 
 Lines cut_short(Lines items, size_t most) {
   if (items.size() <= most) return items;

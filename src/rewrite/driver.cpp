@@ -20,11 +20,12 @@ constexpr size_t kSpareGenerations = 64;
 class Driver {
  public:
   Driver(Rewriter& rewriter, std::span<const Rewrite* const> rewrites,
-         const shape::Assumptions& assumptions)
+         const shape::Assumptions& assumptions, const Observer& observer)
       : rewriter_(rewriter),
         model_(rewriter.model()),
         rewrites_(rewrites),
-        assumptions_(assumptions) {}
+        assumptions_(assumptions),
+        observer_(observer) {}
 
   Strings run() {
     for (const bool is_late : {false, true}) {
@@ -62,7 +63,7 @@ class Driver {
         continue;
       rewriter_.begin(rewrite->name);
       rewrite->on_graph(root, rewriter_);
-      rewriter_.take_added_nodes();
+      conclude(*rewrite, nullptr);
     }
   }
 
@@ -86,8 +87,8 @@ class Driver {
         stop_rewrites_since(rewriter_.journal().size() - kSpareGenerations / 2);
         continue;
       }
-      if (try_rewrites(*node)) {
-        const std::vector<Node*> added = rewriter_.take_added_nodes();
+      if (const Rewrite* fired = try_rewrites(*node)) {
+        const std::vector<Node*> added = conclude(*fired, node);
         for (Node* next : std::views::reverse(added)) pending.emplace_back(next, generation + 1);
       }
       // Of an operator that we don't know, we don't know how it uses its bodies either.
@@ -96,19 +97,35 @@ class Driver {
     }
   }
 
-  bool try_rewrites(Node& node) {
-    if (node.has_attribute_reference() || node.outputs().empty()) return false;
+  /// Gives the rewrite that fired, if any.
+  const Rewrite* try_rewrites(Node& node) {
+    if (node.has_attribute_reference() || node.outputs().empty()) return nullptr;
     // In an opset newer than ours, an operator may have changed its meaning.
-    if (node.domain.empty() && node.opset > schema::newest_opset()) return false;
+    if (node.domain.empty() && node.opset > schema::newest_opset()) return nullptr;
     for (const Rewrite* rewrite : candidates(node)) {
       if (!stopped_.empty() && stopped_.contains(rewrite->name)) continue;
       rewriter_.begin(rewrite->name);
       try {
-        if (rewriter_.may_edit(node.origin) && rewrite->at_node(node, rewriter_)) return true;
+        const Outcome outcome = rewriter_.may_edit(node.origin)
+                                    ? rewrite->at_node(node, rewriter_)
+                                    : declined("verification found it wrong");
+        if (outcome) return rewrite;
+        if (observer_ && !outcome.reason.empty()) {
+          observer_({.rewrite = *rewrite, .node = &node, .reason = outcome.reason});
+        }
       } catch (const TooComplex&) {  // NOLINT(bugprone-empty-catch): unproven, so declined
       }
     }
-    return false;
+    return nullptr;
+  }
+
+  /// Shows the latest edits to the observer, and gives the nodes that they added.
+  std::vector<Node*> conclude(const Rewrite& rewrite, const Node* node) {
+    std::vector<Node*> added = rewriter_.take_added_nodes();
+    const auto edits = std::span(rewriter_.journal()).subspan(observed_edits_);
+    observed_edits_ += edits.size();
+    if (observer_ && !edits.empty()) observer_({rewrite, node, edits, added});
+    return added;
   }
 
   const std::vector<const Rewrite*>& candidates(const Node& node) {
@@ -139,6 +156,8 @@ class Driver {
   Model& model_;
   std::span<const Rewrite* const> rewrites_;
   const shape::Assumptions& assumptions_;
+  const Observer& observer_;
+  size_t observed_edits_ = 0;
   bool is_late_ = false;
   std::unordered_map<std::string, std::vector<const Rewrite*>> by_operator_;
   std::set<std::string> stopped_;
@@ -148,8 +167,8 @@ class Driver {
 }  // namespace
 
 Strings run_to_fixed_point(Rewriter& rewriter, std::span<const Rewrite* const> rewrites,
-                           const shape::Assumptions& assumptions) {
-  return Driver(rewriter, rewrites, assumptions).run();
+                           const shape::Assumptions& assumptions, const Observer& observer) {
+  return Driver(rewriter, rewrites, assumptions, observer).run();
 }
 
 }  // namespace onnx_rewrite::rewrite

@@ -23,9 +23,22 @@ struct Rewrite {
   bool is_late = false;
 };
 
+/// One try of a rewrite that edited the model or came close.
+struct Attempt {
+  const Rewrite& rewrite;
+  /// Null if it works on a whole graph.
+  const Node* node;
+  /// Empty if it declined.
+  std::span<const JournalEntry> edits = {};
+  std::span<Node* const> added_nodes = {};
+  std::string_view reason = {};
+};
+
+using Observer = std::function<void(const Attempt&)>;
+
 /// Applies the rewrites until none fires. At one node, the first in the list that fires wins.
 /// Returns a warning for each set of rewrites that had to be stopped from undoing each other.
 Strings run_to_fixed_point(Rewriter& rewriter, std::span<const Rewrite* const> rewrites,
-                           const shape::Assumptions& assumptions);
+                           const shape::Assumptions& assumptions, const Observer& observer = {});
 
 }  // namespace onnx_rewrite::rewrite

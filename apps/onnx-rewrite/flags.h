@@ -1,0 +1,54 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+#include <cmath>
+#include <filesystem>
+#include <optional>
+
+#include "io/output_file.h"
+#include "ir/attribute.h"
+#include "ir/error.h"
+
+// What the commands share in declaring and checking their flags.
+
+namespace onnx_rewrite::app {
+
+/// One value for each mention, so that the flag never swallows the paths.
+inline CLI::Option* add_list(CLI::App& command, const char* flag, Strings& values,
+                             const char* syntax, const char* help) {
+  return command.add_option(flag, values, help)->option_text(syntax)->allow_extra_args(false);
+}
+
+template <typename Map, typename Parse>
+void parse_each(std::string_view flag, const Strings& arguments, Parse parse, Map& into) {
+  for (const std::string& argument : arguments) {
+    auto [name, value] = parse(flag, argument);
+    if (!into.emplace(name, std::move(value)).second) {
+      fail(R"({} is given twice for "{}")", flag, name);
+    }
+  }
+}
+
+inline void expect_tolerance(std::string_view flag, std::optional<double> value) {
+  if (value && !(std::isfinite(*value) && *value >= 0)) {
+    fail("{} {}: expected a number of at least 0", flag, *value);
+  }
+}
+
+/// Throws Error if a report can't be written to `path`, or if that is one of the `others`.
+inline void expect_place_for(std::string_view flag, const std::string& path,
+                             const Strings& others) {
+  const auto resolved = [](const std::filesystem::path& given) {
+    std::error_code error;
+    const auto canonical = std::filesystem::weakly_canonical(absolute(given), error);
+    return error ? given : canonical;
+  };
+  for (const std::string& other : others) {
+    if (resolved(path) == resolved(other)) {
+      fail("{} {}: the report would overwrite the model", flag, path);
+    }
+  }
+  io::check_writable(path);
+}
+
+}  // namespace onnx_rewrite::app

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "diff/difference.h"
+#include "report/rewrite_result.h"
+
+namespace onnx_rewrite::report {
+
+enum class DiffVerdict : uint8_t {
+  Identical,
+  SameButForNames,
+  MatchingOutputs,
+  DifferentBehaviour,
+  /// The models differ, and running them was not asked for or settled nothing.
+  NotCompared,
+};
+
+struct OutputComparison {
+  std::string name;
+  /// The largest error over the first model's largest magnitude; the worst of all runs.
+  double error = 0;
+  /// Empty if the output matches.
+  std::string difference = {};
+};
+
+/// The earliest pair of aligned values from which a difference runs through to an output.
+struct Divergence {
+  std::string before;
+  std::string after;
+  /// The producer in the first model.
+  std::string node;
+  std::string op;
+  double error = 0;
+  std::string difference = {};
+};
+
+struct Behaviour {
+  /// The input shapes of each run.
+  Strings runs = {};
+  std::vector<OutputComparison> outputs = {};
+  std::optional<Divergence> divergence = std::nullopt;
+  /// How the second model fails to stand in for the first, other than by its outputs' values.
+  Strings failures = {};
+  /// Why the runs settle nothing.
+  Strings doubts = {};
+};
+
+struct DiffResult {
+  ModelFigures before;
+  ModelFigures after;
+  bool normalized = false;
+  diff::Difference difference = {};
+  /// Absent if there was no need or no wish to run the models.
+  std::optional<Behaviour> behaviour = std::nullopt;
+  DiffVerdict verdict = DiffVerdict::NotCompared;
+
+  bool interface_differs() const { return !difference.interface.empty(); }
+  bool structure_differs() const { return !difference.hunks.empty() || !difference.opsets.empty(); }
+  bool weights_differ() const { return !difference.weights.empty(); }
+};
+
+struct TextStyle {
+  bool colour = false;
+  /// Cut no list short.
+  bool verbose = false;
+};
+
+/// Safe to print on a terminal.
+std::string to_text(const DiffResult& result, TextStyle style = {});
+/// The same without hunks, verdict or colour.
+std::string summary_of(const DiffResult& result);
+std::string verdict_of(const DiffResult& result);
+/// "attribute axis: 1 -> 2"
+std::string describe(const diff::Change& change);
+/// "2 removed, 1 added"
+std::string tally_of(const diff::Hunk& hunk);
+
+/// The format that docs/diff-and-inspect.md describes.
+std::string to_json(const DiffResult& result, std::string_view tool_version);
+
+}  // namespace onnx_rewrite::report
