@@ -247,6 +247,8 @@ class LockStep {
   /// Runs a replaced node again, with everything that it reads and gives moved by a rounding.
   void disturb(const Step& step, Data inputs, const Frame& frame) {
     const Node& node = *step.node;
+    // What a Cast rounds away is lost on purpose, and must not pass for noise.
+    if (node.is("Cast")) return;
     for (size_t index = 0; index < inputs.size(); ++index) {
       const Value* input = node.input(index);
       if (input == nullptr || input->is_constant()) continue;

@@ -40,8 +40,8 @@ WRONG_RULES = {
     ),
     "nearly_one_is_one": ("y = Mul(f, nearly_one)", "Mul(x, const k) if rank(k) == 0 => x"),
     # Operands
-    "swapped_subtraction": ("y = Sub(f, gain)", "Sub(a, b) => Add(b, Neg(a))"),
-    "swapped_division": ("y = Div(f, gain)", "Div(a, b) => Mul(b, Reciprocal(a))"),
+    "swapped_subtraction": ("y = Sub(f, gain)", "Sub(a, const b) => Add(b, Neg(a))"),
+    "swapped_division": ("y = Div(f, gain)", "Div(a, const b) => Mul(b, Reciprocal(a))"),
     "swapped_where": (
         "c = Greater(f, zero)  y = Where(c, f, two)",
         "Where(c, a, const b) => Where(c, b, a)",
@@ -190,7 +190,10 @@ WRONG_RULES = {
         "d = Mul(f, six)  y = Clip(d, zero, six)",
         "Clip<...>(x) => Relu(x)",
     ),
-    "default_slope": ("y = LeakyRelu<alpha = 0.015625>(f)", "LeakyRelu<alpha=0.015625>(x) => LeakyRelu(x)"),
+    "default_slope": (
+        "y = LeakyRelu<alpha = 0.015625>(f)",
+        "LeakyRelu<alpha=0.015625>(x) => LeakyRelu(x)",
+    ),
     "hard_swish_constants": (
         "h = HardSigmoid(f)  y = Mul(f, h)",
         "Mul(x, HardSigmoid(x)) => HardSwish(x)",
