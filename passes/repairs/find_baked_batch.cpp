@@ -19,6 +19,10 @@ constexpr int64_t kMaxUsualBatch = 64;
 /// For the other dynamic axes: sizes that the usual strides and windows divide.
 constexpr auto kOtherSizes = std::to_array<int64_t>({224, 448, 256, 512, 384, 768});
 
+bool is_usual_batch(int64_t size) {
+  return size >= 1 && size <= kMaxUsualBatch;
+}
+
 bool is_named_batch(const Axis& axis) {
   std::string name = axis.name;
   for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
@@ -52,6 +56,10 @@ class Search {
  private:
   bool is_batch(const Atom& symbol) const {
     return symbol.kind == Atom::Kind::InputSize && keys_.contains(symbol.key);
+  }
+
+  bool is_batch_itself(const Dim& size) const {
+    return size.as_atom() != nullptr && is_batch(*size.as_atom());
   }
 
   bool grows(const Dim& size) const {
@@ -212,7 +220,9 @@ class Search {
       const Axis& first = port.type.shape->front();
       const Axis& other = (*port.type.shape)[growing];
       const auto traced = fact.dims->front().constant();
-      if (!traced || *traced < 1 || first.is_static()) continue;
+      if (!traced || !is_usual_batch(*traced) || first.is_static()) continue;
+      // More likely the output is transposed, and its declaration stale.
+      if (*traced > 1 && is_batch_itself((*fact.dims)[growing])) continue;
       const bool declares_batch = first.has_meaningful_name() && first == declared_axis();
       const bool fits_when_traced =
           other.is_static() && size_at((*fact.dims)[growing], *traced, 1) == *other.size;
@@ -234,18 +244,34 @@ class Search {
       if (growing != 0 && growing != fact.dims->size()) return std::nullopt;
     }
     for (const Node* node : nodes_) {
-      const Fact& data = fact_of(node->input(0));
-      const Fact& result = fact_of(node->output());
-      if (!node->is("Reshape") || !data.has_rank() || !result.has_rank()) continue;
-      if (data.rank() == 0 || !grows(data.dims->front())) continue;
-      const size_t growing = first_growing_axis(*result.dims);
-      if (growing == 0 || growing == result.dims->size()) continue;
-      const auto traced = result.dims->front().constant();
-      if (!traced || *traced < 1 || (*traced > 1 && !is_named_batch(declared_axis()))) continue;
-      if (product(std::span(*result.dims).first(growing)) == 1) continue;
-      return BakedBatch{{*traced, axes_}, describe(*node) + " mixes up the samples", false};
+      if (const auto traced = batch_baked_beside_wildcard(*node)) {
+        return BakedBatch{{*traced, axes_}, describe(*node) + " mixes up the samples", false};
+      }
     }
     return std::nullopt;
+  }
+
+  /// The fixed first size of a Reshape whose -1, behind other axes, takes up the batch.
+  std::optional<int64_t> batch_baked_beside_wildcard(const Node& node) const {
+    const Fact& data = fact_of(node.input(0));
+    const Fact& result = fact_of(node.output());
+    const Dims* target = fact_of(node.input(1)).integers();
+    if (!node.is("Reshape") || !data.has_rank() || !result.has_rank() || target == nullptr ||
+        data.rank() == 0 || !grows(data.dims->front())) {
+      return std::nullopt;
+    }
+    const Dims& dims = *result.dims;
+    const size_t growing = first_growing_axis(dims);
+    if (growing >= target->size() || (*target)[growing] != -1 ||
+        product(std::span(dims).first(growing)) == 1) {
+      return std::nullopt;
+    }
+    const auto traced = dims.front().constant();
+    if (traced == 1) return traced;
+    // Sequence-first attention turns [steps*batch, width] into [steps, -1, width] on purpose.
+    const bool is_plausible = traced && is_usual_batch(*traced) && growing + 1 == dims.size() &&
+                              !is_batch_itself(dims.back()) && is_named_batch(declared_axis());
+    return is_plausible ? traced : std::nullopt;
   }
 
   const Graph& graph_;

@@ -123,9 +123,9 @@ void Repairer::repair_batch(Model& model) {
     }
   }
   if (!baked && !options_.dynamic_batch) return;
-  if (baked && !baked->is_proven &&
-      per_sample(model, baked->batch).verdict != verify::Verdict::Failed) {
-    return;
+  if (baked && !baked->is_proven) {
+    if (options_.progress) options_.progress("checking whether the samples stay apart");
+    if (per_sample(model, baked->batch).verdict != verify::Verdict::Failed) return;
   }
 
   const auto give_up = [&](std::string_view why) {

@@ -120,13 +120,13 @@ def test_model_that_fails_is_repaired_by_default(rewrite, assert_per_sample, nam
     assert_per_sample(original, result.model, batch)
 
 
-SCRAMBLING = """g (float[batch,4,3] x) => (float[batch,4,3] y)
+SCRAMBLING = """g (float[batch,4,6] x) => (float[batch,4,6] y)
     <int64[4] baked = {$B, 2, 2, -1}, int64[3] last = {LAST}> {
     a = Reshape(x, baked)  b = MIDDLE(a)  y = Reshape(b, last) }"""
 
 
 @pytest.mark.parametrize("batch", [1, 3])
-@pytest.mark.parametrize("last", ["$B, 4, -1", "-1, 4, 3"])
+@pytest.mark.parametrize("last", ["$B, 4, -1", "-1, 4, 6"])
 def test_silent_misrun_is_repaired_by_default(rewrite, assert_per_sample, last, batch):
     text = SCRAMBLING.replace("LAST", last).replace("MIDDLE", "Transpose<perm = [0, 2, 1, 3]>")
     original = traced(text, batch)
@@ -137,7 +137,7 @@ def test_silent_misrun_is_repaired_by_default(rewrite, assert_per_sample, last, 
 
 
 WORKING = {
-    "scrambled_and_restored": SCRAMBLING.replace("LAST", "-1, 4, 3").replace("MIDDLE", "Relu"),
+    "scrambled_and_restored": SCRAMBLING.replace("LAST", "-1, 4, 6").replace("MIDDLE", "Relu"),
     "flatten_of_everything": """g (float[batch,3] x) => (float[1,n] y) <int64[2] s = {1, -1}> {
         y = Reshape(x, s) }""",
     "points": """g (float[points,3] x) => (float[1,3,points] y) <int64[3] s = {1, 3, -1}> {
@@ -155,6 +155,20 @@ WORKING = {
 def test_model_that_works_is_left_alone(rewrite, name):
     result = rewrite(traced(WORKING[name]))
     assert (result.repairs, result.report["warnings"]) == ([], [])
+
+
+@pytest.mark.parametrize("size", ["batch", "any"])
+def test_sequence_first_attention_is_not_even_suspected(tool, tmp_path, size):
+    text = f"""g (float[batch,5,6] x) => (float[batch,5,6] y)
+        <int64[2] rows = {{-1, 6}}, int64[1] steps = {{5}}, int64[1] width = {{6}},
+         int64[1] any = {{-1}}> {{
+        batch = Shape<end = 1>(x)  a = Transpose<perm = [1, 0, 2]>(x)  b = Reshape(a, rows)
+        back = Concat<axis = 0>(steps, {size}, width)
+        c = Softmax(b)  d = Reshape(c, back)  y = Transpose<perm = [1, 0, 2]>(d) }}"""
+    onnx.save(traced(text), tmp_path / "in.onnx")
+    log = tool(tmp_path / "in.onnx", tmp_path / "out.onnx", "--verbose").stderr
+    assert "simplifying" in log
+    assert "samples" not in log
 
 
 def test_flag_checks_a_batch_that_is_dynamic_already(rewrite):

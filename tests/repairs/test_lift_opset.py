@@ -58,8 +58,8 @@ CASES = {
     "dropout": (6, "y = Dropout<is_test = 1>(x)", X),
     "batch_norm": (
         6,
-        "y, m, v, sm, sv = BatchNormalization<is_test = 1, epsilon = 0.0>(x, c, c, c, c)",
-        (X - CHANNELS) * np.sqrt(CHANNELS) + CHANNELS,
+        "a = Abs(c)  y, m, v, sm, sv = BatchNormalization<is_test = 1>(x, c, c, c, a)",
+        (X - CHANNELS) / np.sqrt(CHANNELS + 1e-5) * CHANNELS + CHANNELS,
     ),
 }
 
