@@ -132,7 +132,8 @@ class Grower:
         return g, as_list(results)
 
     def floats(self):
-        return [value for value in self.values if value.dtype == self.dtype]
+        """Nothing is built on tensors that are always empty, which can crash ONNX Runtime."""
+        return [v for v in self.values if v.dtype == self.dtype and 0 not in v.shape]
 
     def grow(self, idiom):
         floats = self.floats()
