@@ -34,6 +34,10 @@ def element_type(dtype):
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
+def untyped(names):
+    return [helper.make_empty_tensor_value_info(name) for name in names]
+
+
 class Fragment:
     def __init__(self, random, opset, dtype=np.float32, numbers=None):
         self.random = random

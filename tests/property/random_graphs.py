@@ -8,7 +8,7 @@ from random import Random
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
-from property.fragment import Fragment, Unfit, element_type, need
+from property.fragment import Fragment, Unfit, element_type, need, untyped
 from property.idioms import IDIOMS, any_size
 from property.oracle import RuntimeRefusal, run_all
 
@@ -40,10 +40,6 @@ class Case:
     feeds: list[dict[str, np.ndarray]]
 
 
-def untyped(names):
-    return [helper.make_empty_tensor_value_info(name) for name in names]
-
-
 def shapes_agree(model):
     """ONNX Runtime runs some nodes that the standard forbids, or gives other shapes."""
     try:
@@ -69,6 +65,7 @@ class Grower:
         self.functions = []
         self.outputs = []
         self.sizes = {}
+        self.sharing = 0.04
 
     def fragment(self):
         return Fragment(self.random, self.opset, self.dtype, self.numbers)
@@ -91,6 +88,15 @@ class Grower:
         self.inputs.append((self.values[-1], shape))
         return self.values[-1]
 
+    def add_cache(self, x, shape):
+        """An input that `x` is appended to, and that is empty in one run."""
+        g = self.fragment()
+        axis = self.random.randrange(x.rank)
+        self.sizes["past"] = self.random.sample([0, 1, 3], RUNS)
+        past = self.add_input("past_", [*shape[:axis], "past", *shape[axis + 1 :]], x.dtype)
+        past = g.op("Cast", past, to=element_type(x.dtype)) if g.chance() else past
+        self.keep(g.nodes, [g.op("Concat", past, x, axis=axis)])
+
     def model(self, nodes, inputs, outputs, functions, initializers=()):
         graph = helper.make_graph(nodes, "random", inputs, outputs, initializers)
         opsets = [helper.make_opsetid("", self.opset)]
@@ -100,7 +106,9 @@ class Grower:
     def keep(self, nodes, results, functions=()):
         """Adds the nodes if they run and give tame results. Other results may be shared later."""
         inner = [n.output[0] for n in nodes if n.op_type != "Constant" and "Seq" not in n.op_type]
-        shared = [name for name in inner if name not in results and self.random.random() < 0.04]
+        shared = [
+            name for name in inner if name not in results and self.random.random() < self.sharing
+        ]
         names = list(dict.fromkeys(results + shared))
         text = b"".join(node.SerializeToString() for node in nodes)
         read = [value for value in self.values if value.encode() in text]
@@ -228,5 +236,7 @@ def random_case(seed):
             for axis, size in enumerate(sizes)
         ]
         grower.add_input(name, shape, dtype)
+    if random.random() < 0.1:
+        grower.add_cache(grower.values[-1], shape)
     grow_by(grower, random.randint(1, 7))
     return grower.finish()

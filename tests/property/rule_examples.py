@@ -4,13 +4,15 @@ So every rule meets its near misses, at every opset, without a generator written
 """
 
 import ast
+import contextlib
+import itertools
 import re
 from pathlib import Path
 from random import Random
 
 import numpy as np
 import onnx
-from property.fragment import Unfit, need
+from property.fragment import Unfit
 from property.random_graphs import OPSETS, Grower, grow_by
 
 PATTERNS = Path(__file__).resolve().parents[2] / "patterns"
@@ -64,48 +66,59 @@ def operators_of(g, tree):
     return {name: operator(name) for name in names if name[0].isupper()}
 
 
-def varied_shape(g, sizes, is_constant):
-    shape = [int(size) if size.isdigit() else size for size in re.findall(r"\w+", sizes)]
-    if shape and g.chance(0.15):
+def varied_shape(g, shape, is_constant):
+    if shape and g.chance(0.7):
         shape[g.random.randrange(len(shape))] = g.pick(1, 2, 4) if is_constant else g.pick(1, "n")
-    if g.chance(0.08):
-        shape = g.pick(shape[1:], [1, *shape], [*shape, 1], [2, *shape], shape[::-1])
-    return shape
+        return shape
+    return g.pick(shape[1:], [1, *shape], [*shape, 1], [2, *shape], shape[::-1])
 
 
-def write_example(random, opset, inputs, tree):
-    grower = Grower(random, random.choice([opset] * 7 + OPSETS), np.float32)
+def write_example(random, example, variation):
+    """`variation` is the chance of each kind of change."""
+    opset, inputs, tree = example
+    grower = Grower(
+        random, random.choice(OPSETS) if random.random() < variation else opset, np.float32
+    )
+    grower.sharing *= variation
     g = grower.fragment()
-    retyped = {"float": g.pick(*["float"] * 8, "double", "int64")}
+    others = "double", "float16", "int64", "int32"
+    retyped = {"float": g.pick(*others)} if g.chance(variation) else {}
+    reshapes = g.chance(variation)
     names = operators_of(g, tree)
     for is_constant, type_name, sizes, name, values in inputs:
         element = onnx.TensorProto.DataType.Value(retyped.get(type_name, type_name).upper())
         dtype = onnx.helper.tensor_dtype_to_np_dtype(element)
-        shape = varied_shape(g, sizes, is_constant)
+        shape = [int(size) if size.isdigit() else size for size in re.findall(r"\w+", sizes)]
+        shape = varied_shape(g, shape, is_constant) if reshapes and g.chance() else shape
         if not is_constant:
             names[name] = grower.add_input(f"{name}_", shape, dtype)
-            continue
-        given = np.array(evaluate(as_python(values), {})) if values else None
-        data = np.resize(given, shape) if values else g.weights(*shape, low=g.pick(0.3, -2), high=3)
-        names[name] = g.constant(np.asarray(data).astype(dtype))
+        elif values:
+            names[name] = g.constant(
+                np.resize(evaluate(as_python(values), {}), shape).astype(dtype)
+            )
+        else:
+            low = -2 if g.chance(variation) else 0.3
+            names[name] = g.constant(g.weights(*shape, low=low, high=3).astype(dtype))
     g.dtype = next((v.dtype for v in grower.values if v.dtype != np.bool_), np.float32)
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):
         result = evaluate(tree, names)
-    for _ in range(g.pick(0, 1, 1, 1, 2)):
+    while g.chance(variation * 1.5):
         g.mutate()
-    need(grower.inputs)
     grower.keep(g.nodes, [result])
-    if grower.floats() and g.chance(0.3):
+    if grower.floats() and g.chance(variation):
         grow_by(grower, 1)
     return grower.finish()
 
 
 def varied_example(seed):
-    """An example that ONNX Runtime can't run in any variation makes way for the next."""
+    """The first seeds give the examples as they are written.
+
+    An example that ONNX Runtime can't run in any variation makes way for the next.
+    """
     random = Random(seed)
-    attempt = 0
-    while True:
-        try:
-            return write_example(random, *EXAMPLES[(seed + attempt // 20) % len(EXAMPLES)])
-        except Unfit:
-            attempt += 1
+    for attempt in itertools.count():
+        variation = 0 if seed < len(EXAMPLES) and attempt == 0 else 0.3
+        with contextlib.suppress(Unfit):
+            return write_example(
+                random, EXAMPLES[(seed + attempt // 20) % len(EXAMPLES)], variation
+            )
