@@ -35,7 +35,8 @@ bool is_reshaping(const Node* node) {
 
 bool is_layout(const Node* node) {
   if (node == nullptr || !node->is("Transpose")) return is_reshaping(node);
-  return fact_of(node->input(0)).has_rank() && fact_of(node->output()).has_rank();
+  return !node->has_attribute_reference() && fact_of(node->input(0)).has_rank() &&
+         fact_of(node->output()).has_rank();
 }
 
 std::vector<Dims> reshape_targets(const Fact& from, const Dims& to) {

@@ -1,7 +1,17 @@
+#include <algorithm>
+
 #include "passes/passes.h"
 #include "rewrite/edit.h"
 
 namespace onnx_rewrite::passes {
+namespace {
+
+bool is_only_output(const Value& value) {
+  return value.is_graph_output() &&
+         std::ranges::all_of(value.uses(), [](const Use& use) { return use.node->is_sink(); });
+}
+
+}  // namespace
 
 void tie_constants(Graph& root, Rewriter& rewriter) {
   for (Value* constant : root.constants()) {
@@ -9,10 +19,13 @@ void tie_constants(Graph& root, Rewriter& rewriter) {
     Value& twin = rewriter.canonical(*constant);
     if (&twin == constant) continue;
     rewrite::Edit edit(rewriter, root.sink());
-    edit.substitute(constant, &twin);
-    // An output's name is its port's, so the name that other readers know can stay too.
-    const bool keeps_name = twin.is_graph_output() && !constant->is_graph_output();
-    if (edit.commit() && keeps_name) twin.name = constant->name;
+    // An output's name is its port's, so the constant that nodes read is the one to keep.
+    if (is_only_output(twin) && !is_only_output(*constant)) {
+      edit.substitute(&twin, constant);
+    } else {
+      edit.substitute(constant, &twin);
+    }
+    edit.commit();
   }
 }
 

@@ -46,9 +46,7 @@ bool evaluate(const Node& node, const Model& model, Facts& results) {
   if (results.empty() || !std::ranges::all_of(results, is_small)) return false;
   // These are never folded, and what reads them would be if their results were known.
   if (node.op_type == "QuantizeLinear" || node.op_type == "DequantizeLinear") return false;
-  // Quantisation nodes must stay for the runtime to see, and so must what follows them.
-  const bool quantises = node.op_type == "QuantizeLinear" || node.op_type == "DequantizeLinear";
-  if (quantises || !eval::is_pure(node, model)) return false;
+  if (!eval::is_pure(node, model)) return false;
   const Data outputs = eval::run_operator(node, inputs);
   for (size_t index = 0; index < results.size() && index < outputs.size(); ++index) {
     if (const auto* tensor = std::get_if<Tensor>(&outputs[index])) {

@@ -6,6 +6,8 @@
 #include <array>
 #include <random>
 
+#include "ir/dim_equality.h"
+
 namespace onnx_rewrite {
 namespace {
 
@@ -97,6 +99,7 @@ void check_claims(const Sampler& sampler, const Sample& a, const Sample& b) {
   const Interval range = bounds(a.dim);
   const Dim positive = known_positive(a.dim);
   const bool is_below = provably_le(a.dim, b.dim);
+  const bool equals = provably_equal(a.dim, b.dim);
   const bool differs = provably_different(a.dim, b.dim);
   const std::optional<Dim> quotient = exact_quotient(a.dim, b.dim);
   INFO("a = ", describe(a.dim), ", b = ", describe(b.dim));
@@ -108,6 +111,7 @@ void check_claims(const Sampler& sampler, const Sample& a, const Sample& b) {
     REQUIRE((range.low <= value && value <= range.high));
     REQUIRE((value <= 0 || bounds(positive).low <= value));
     REQUIRE((!is_below || value <= b.values[point]));
+    REQUIRE((!equals || value == b.values[point]));
     REQUIRE((!differs || value != b.values[point]));
   }
 }

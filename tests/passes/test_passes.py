@@ -53,6 +53,14 @@ def loop_body(step, condition="Identity(yes)"):
     return f"<body = b (int64 i, bool c, v) => (d, u) {{ u = {step} d = {condition} }}>"
 
 
+def two_heads(second_width):
+    return f"""a, b = Split <axis = 1, num_outputs = 2> (x)
+               s = Concat <axis = 0> (l0, minus1, l3) c = Reshape(a, s)
+               t = Concat <axis = 0> (l0, minus1, {second_width}) d = Reshape(b, t)
+               e = Transpose <perm = [1, 0, 2]> (c) f = Transpose <perm = [1, 0, 2]> (d)
+               y = Einsum <equation = "anb,cnd->ac"> (e, f)"""
+
+
 def resize_by(arithmetic):
     return f"""s = Shape(x) front = Slice(s, l0, l2) back = Slice(s, l2, l4) {arithmetic}
                sizes = Concat <axis = 0> (front, area) y = Resize(x, , , sizes)"""
@@ -147,6 +155,9 @@ CASES = [
          "a = Slice(x, l0, l2) b = Slice(x, l2, end) y = Sub(a, b)", "Split Sub"),
     Case("merge_into_split", "float[4,N] x",
          "a = Slice(x, l0, l2) b = Slice(x, l1, l3) y = Sub(a, b)", None),
+
+    Case("pack_heads", "float[N,12] x", two_heads("l3"), "Reshape Transpose Split Einsum"),
+    Case("pack_heads", "float[N,12] x", two_heads("l1"), None),
 
     Case("absorb_scales", "float[N,2] x",
          "p = MatMul(x, weight) t = Transpose(p) y = Div(t, half)", "MatMul Transpose"),

@@ -199,8 +199,11 @@ def packed_heads(g, x, others):
     width = 3 * heads * depth
     value = g.op("MatMul", x, g.weights(x.shape[-1], width))
     value = g.either_way("Add", value, g.weights(g.pick(width, width, 1))) if g.chance() else value
-    if g.chance(0.3):
+    if g.chance():
         thirds = g.op("Split", value, split=[width // 3] * 3, axis=2, outputs=3)
+        if g.chance():
+            thirds = [g.op("MatMul", x, g.weights(x.shape[-1], width // 3)) for _ in thirds]
+            thirds = [g.op("Add", t, g.weights(width // 3)) if g.chance() else t for t in thirds]
         thirds = [g.op("Reshape", third, [0, 0, heads, depth]) for third in thirds]
         q, k, v = (g.op("Transpose", third, perm=[0, 2, 1, 3]) for third in thirds)
     else:
