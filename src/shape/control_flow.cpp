@@ -212,7 +212,10 @@ Facts infer_call(const Node& call, const Function& function, const Model& model)
 bool infer_inputs(const Function& function, const Model& model) {
   std::vector<const Node*> calls;
   for (const Node* node : all_nodes(model)) {
-    if (model.function_called_by(*node) == &function) calls.push_back(node);
+    // The name is compared first, since the lookup searches all functions.
+    if (node->op_type == function.name && model.function_called_by(*node) == &function) {
+      calls.push_back(node);
+    }
   }
   const Values& parameters = function.body->inputs();
   for (size_t index = 0; index < parameters.size(); ++index) {

@@ -103,13 +103,8 @@ class Grower:
         opsets += [helper.make_opsetid("local", 1)] if functions else []
         return helper.make_model(graph, opset_imports=opsets, functions=functions, ir_version=10)
 
-    def keep(self, nodes, results, functions=()):
-        """Adds the nodes if they run and give tame results. Other results may be shared later."""
-        inner = [n.output[0] for n in nodes if n.op_type != "Constant" and "Seq" not in n.op_type]
-        shared = [
-            name for name in inner if name not in results and self.random.random() < self.sharing
-        ]
-        names = list(dict.fromkeys(results + shared))
+    def try_out(self, nodes, names, functions=()):
+        """The values that the nodes read and give. They must run, with tame results."""
         text = b"".join(node.SerializeToString() for node in nodes)
         read = [value for value in self.values if value.encode() in text]
         need(not set(names) & set(self.values))
@@ -126,6 +121,16 @@ class Grower:
         for run in range(RUNS):
             inputs, outputs = ([v.info(v.arrays[run].shape) for v in vs] for vs in (read, values))
             need(shapes_agree(self.model(nodes, inputs, outputs, functions)))
+        return read, values
+
+    def keep(self, nodes, results, functions=()):
+        """Some inner results are kept too, so that they have other users."""
+        inner = [n.output[0] for n in nodes if n.op_type != "Constant" and "Seq" not in n.op_type]
+        shared = [
+            name for name in inner if name not in results and self.random.random() < self.sharing
+        ]
+        names = list(dict.fromkeys(results + shared))
+        read, values = self.try_out(nodes, names, functions)
         self.nodes += nodes
         self.functions += functions
         self.values += values
@@ -159,6 +164,8 @@ class Grower:
         if g.chance(0.7):
             test = g.op(g.pick("Equal", "Greater"), any_size(g, x, 1), [g.pick(0, 1, 2)])
         else:
+            self.try_out(nodes, [result])
+            self.try_out(other.nodes, results[:1])
             test = g.op("Greater", g.op("ReduceSum", x, keepdims=0), 0.1)
         then_branch = helper.make_graph(nodes, "then", [], untyped([result]))
         else_branch = helper.make_graph(other.nodes, "else", [], untyped(results[:1]))

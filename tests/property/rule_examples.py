@@ -5,6 +5,7 @@ So every rule meets its near misses, at every opset, without a generator written
 
 import ast
 import contextlib
+import functools
 import itertools
 import re
 from pathlib import Path
@@ -22,6 +23,7 @@ EXAMPLE = re.compile(
     re.MULTILINE | re.DOTALL,
 )
 INPUT = re.compile(r"(const )?(\w+)(?:\[(.*?)\])? (\w+)(?: *= *(\[.*?\]|[^,]+))?", re.DOTALL)
+SIZED_BY_OPERAND = {"ConstantOfShape", "Expand", "Reshape", "Tile"}
 FUNCTIONS = {"none": None, "range": lambda a, b: list(range(a, b)), "repeat": lambda a, n: [a] * n}
 
 
@@ -49,18 +51,24 @@ def evaluate(tree, names):
 
 
 def operators_of(g, tree):
-    """A bare number takes the type of the data, unless it is an index."""
+    """A bare number takes the type of the data, unless it is an index or meets a size."""
+    sizes = set()
 
-    def typed(operand):
+    def as_data(operand):
         return float(operand) if isinstance(operand, int) else operand
 
-    def operator(op_type):
-        def with_attributes(**attributes):
-            attributes |= {key: typed(attributes.get(key)) for key in ("min", "max", "value")}
-            convert = (lambda operand: operand) if op_type in ("Gather", "Mod") else typed
-            return lambda *inputs: g.op(op_type, *map(convert, inputs), **attributes)
+    def apply(op_type, attributes, *inputs):
+        is_size = op_type != "Cast" and any(isinstance(x, str) and x in sizes for x in inputs)
+        if op_type != "Gather" and not is_size:
+            inputs = [as_data(operand) for operand in inputs]
+        numbers = {key: as_data(attributes.get(key)) for key in ("min", "max", "value")}
+        result = g.op(op_type, *inputs, **attributes | numbers)
+        if op_type in ("Shape", "Size", "ArgMax") or (is_size and op_type not in SIZED_BY_OPERAND):
+            sizes.add(result)
+        return result
 
-        return with_attributes
+    def operator(op_type):
+        return lambda **attributes: functools.partial(apply, op_type, attributes)
 
     names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     return {name: operator(name) for name in names if name[0].isupper()}
