@@ -367,6 +367,12 @@ std::unordered_map<std::string_view, Rule> make_rules() {
   return rules;
 }
 
+Rule rule_of(const Node& node) {
+  static const auto kRules = make_rules();
+  const auto found = kRules.find(node.op_type);
+  return node.domain.empty() && found != kRules.end() ? found->second : nullptr;
+}
+
 /// In an invalid node the lists may not fit the ranks.
 bool fits(const Lanes& lanes, const Node& node) {
   const int rank = is_recurrent(node) ? 4 : rank_of(node.output());
@@ -382,22 +388,25 @@ bool fits(const Lanes& lanes, const Node& node) {
 
 }  // namespace
 
+bool is_broadcasting(const Node& node) {
+  return rule_of(node) == elementwise;
+}
+
 bool is_recurrent(const Node& node) {
   return node.is("LSTM") || node.is("GRU") || node.is("RNN");
 }
 
 std::optional<Lanes> lanes_of(const Node& node) {
-  static const auto kRules = make_rules();
-  const auto rule = kRules.find(node.op_type);
+  const Rule rule = rule_of(node);
   const auto has_rank = [](const Value* value) {
     return value == nullptr || fact_of(value).has_rank();
   };
-  if (!node.domain.empty() || rule == kRules.end() || node.input(0) == nullptr ||
+  if (rule == nullptr || node.input(0) == nullptr ||
       !std::ranges::all_of(node.inputs(), has_rank) ||
       !std::ranges::all_of(node.outputs(), has_rank)) {
     return std::nullopt;
   }
-  const Result lanes = rule->second(node);
+  const Result lanes = rule(node);
   return lanes && fits(*lanes, node) ? lanes : std::nullopt;
 }
 

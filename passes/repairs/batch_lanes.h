@@ -22,6 +22,8 @@ struct Lanes {
 /// Nothing if the operator is not covered, or if a rank or a parameter is unknown.
 std::optional<Lanes> lanes_of(const Node& node);
 
+/// Whether all operands are broadcast to the result.
+bool is_broadcasting(const Node& node);
 bool is_recurrent(const Node& node);
 
 }  // namespace onnx_rewrite::passes

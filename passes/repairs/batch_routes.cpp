@@ -23,7 +23,7 @@ const Dims& dims_of(const Value* value) {
 /// two axes may belong to either, or to any axis of size 1 there.
 std::vector<Place> places_after_reshaping(const Value* from, const Place& place, const Value* to,
                                           int64_t traced) {
-  const Dim before = product(std::span(dims_of(from)).first(place.axis)) * place.outer;
+  const Dim before = elements_before(dims_of(from), place);
   std::vector<Place> places;
   Dim passed = 1;
   for (size_t axis = 0; axis < dims_of(to).size() && passed != 0; ++axis) {
@@ -88,6 +88,29 @@ bool is_same_for_each_sample(const Value* start, const Place& start_place, int64
   return true;
 }
 
+/// Whether at most one Transpose does it.
+bool can_move(const Value* value, const Place& from, const Dims& sizes, const Place& to) {
+  const Dim before = elements_before(dims_of(value), from);
+  const Dim after = elements_before(sizes, to);
+  if (before == after) return true;
+  return as_constants(sizes) && product(sizes) != 0 && before.is_constant() &&
+         after.is_constant() && (exact_quotient(before, after) || exact_quotient(after, before));
+}
+
+/// To an axis of size 1, or else to the front of any axis.
+void add_moving_routes(const Node& node, const Place& from, std::vector<Route>& routes) {
+  const Dims& sizes = dims_of(node.output());
+  for (const bool is_unit : {true, false}) {
+    for (size_t axis = 0; axis < sizes.size(); ++axis) {
+      const Place to = {axis};
+      if ((sizes[axis] == 1) == is_unit && can_move(node.input(0), from, sizes, to) &&
+          elements_before(sizes, to) != elements_before(dims_of(node.input(0)), from)) {
+        routes.push_back({.results = {{node.output(), to}}, .moves = {{0, sizes, to}}});
+      }
+    }
+  }
+}
+
 std::vector<Route> through_reshaping(const Node& node, const BatchFlow& flow) {
   const Place* place = flow.place_of(node.input(0));
   if (place == nullptr || flow.place_of(node.input(1)) != nullptr) {
@@ -99,6 +122,7 @@ std::vector<Route> through_reshaping(const Node& node, const BatchFlow& flow) {
        places_after_reshaping(node.input(0), *place, node.output(), flow.traced)) {
     routes.push_back({{{node.output(), next}}});
   }
+  if (flow.may_move) add_moving_routes(node, *place, routes);
   if (routes.empty()) {
     fail(node, "it turns {} into {}, where no axis holds the samples",
          describe(fact_of(node.input(0))), describe(fact_of(node.output())));
@@ -239,7 +263,43 @@ Route along_lane(Node& node, const Lanes& lanes, Place place, const Dim& size,
   return route;
 }
 
+/// The operands of a broadcasting node hold the batch at different places; any of those may win.
+std::vector<Route> aligning_operands(Node& node, const BatchFlow& flow) {
+  const Dims& result = dims_of(node.output());
+  const auto padded = [&](const Value* value) {
+    Dims sizes = dims_of(value);
+    sizes.insert(sizes.begin(), result.size() - sizes.size(), 1);
+    return sizes;
+  };
+  std::vector<Route> routes;
+  for (const Value* leader : node.inputs()) {
+    if (flow.place_of(leader) == nullptr) continue;
+    Place place = *flow.place_of(leader);
+    place.axis += result.size() - dims_of(leader).size();
+    Route route = {{{node.output(), place}}};
+    bool fits = true;
+    for (size_t operand = 0; fits && operand < node.inputs().size(); ++operand) {
+      const Value* value = node.input(operand);
+      if (value == nullptr) continue;
+      const Dims sizes = padded(value);
+      const Place* own = flow.place_of(value);
+      fits = own == nullptr
+                 ? sizes[place.axis] == 1
+                 : sizes[place.axis] == result[place.axis] && can_move(value, *own, sizes, place);
+      if (own != nullptr && value != leader) route.moves.push_back({operand, sizes, place});
+    }
+    if (fits) routes.push_back(std::move(route));
+  }
+  std::ranges::stable_sort(routes, {},
+                           [](const Route& route) { return route.results[0].second.axis; });
+  return routes;
+}
+
 }  // namespace
+
+Dim elements_before(const Dims& sizes, const Place& place) {
+  return product(std::span(sizes).first(place.axis)) * place.outer;
+}
 
 std::optional<Dim> inner_size(const Value* value, const Place& place, int64_t traced) {
   if (place.outer == 0) return std::nullopt;
@@ -275,7 +335,12 @@ std::vector<Route> routes_through(Node& node, const BatchFlow& flow) {
     const int lane = is_listed ? lanes->operands[operand][place->axis] : kMixed;
     if (lane == kMixed) return across_mixed_axis(node, *lanes, operand, flow);
     const Place next = {static_cast<size_t>(lane), place->outer};
-    if (common && *common != next) fail(node, "it pairs each sample with the others");
+    if (common && *common != next) {
+      std::vector<Route> routes;
+      if (flow.may_move && is_broadcasting(node)) routes = aligning_operands(node, flow);
+      if (routes.empty()) fail(node, "it pairs each sample with the others");
+      return routes;
+    }
     if (!common) size = dims_of(node.input(operand))[place->axis];
     common = next;
   }

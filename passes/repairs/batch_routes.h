@@ -30,16 +30,26 @@ struct Copy {
   bool broadcasts = false;
 };
 
+/// An operand that is given other sizes, with the batch at another place in them.
+struct Move {
+  size_t operand;
+  Dims sizes;
+  Place place;
+};
+
 /// One way for the batch through a node.
 struct Route {
   std::vector<std::pair<Value*, Place>> results = {};
   std::vector<Copy> copies = {};
+  std::vector<Move> moves = {};
   /// The node's indices lie here, and address the batch axis of its data.
   std::optional<Place> indices = std::nullopt;
 };
 
 struct BatchFlow {
   int64_t traced = 1;
+  /// A batch of 1 may jump to another place, since simplifiers drop the Transposes that moved it.
+  bool may_move = false;
   /// A value without a place is the same for all samples.
   std::unordered_map<const Value*, Place> places = {};
   /// In topological order.
@@ -53,6 +63,9 @@ struct BatchFlow {
 
 /// How many elements of the axis lie behind each sample's position, if that is provable.
 std::optional<Dim> inner_size(const Value* value, const Place& place, int64_t traced);
+
+/// How many elements of one sample lie before the batch in memory.
+Dim elements_before(const Dims& sizes, const Place& place);
 
 /// The ways through a node that reads the batch, likeliest first. Throws Error if there is none.
 std::vector<Route> routes_through(Node& node, const BatchFlow& flow);

@@ -48,8 +48,11 @@ const Graph& body_of(const Node& loop) {
 
 class Search {
  public:
-  Search(Graph& graph, const Batch& batch, bool finds_more_inputs)
-      : graph_(graph), batch_(batch), finds_more_inputs_(finds_more_inputs), flow_{batch.traced} {
+  Search(Graph& graph, const Batch& batch, bool finds_more_inputs, bool may_move)
+      : graph_(graph),
+        batch_(batch),
+        finds_more_inputs_(finds_more_inputs),
+        flow_{batch.traced, may_move} {
     for (size_t index = 0; index < graph.inputs().size(); ++index) {
       steps_.push_back({Step::Kind::Input, &graph.sink(), index});
     }
@@ -308,7 +311,13 @@ class Search {
 }  // namespace
 
 BatchFlow follow_batch(Graph& graph, const Batch& batch, bool finds_more_inputs) {
-  return Search(graph, batch, finds_more_inputs).run();
+  try {
+    return Search(graph, batch, finds_more_inputs, false).run();
+  } catch (const Error&) {
+    if (batch.traced != 1) throw;
+  }
+  // Moving the batch costs nodes, so it is the last resort.
+  return Search(graph, batch, finds_more_inputs, true).run();
 }
 
 }  // namespace onnx_rewrite::passes

@@ -35,6 +35,14 @@ class NodeEditor {
   void adapt(const Route& route) {
     const Place* from = flow_.place_of(node_.input(0));
     const Place* to = flow_.place_of(node_.output());
+    for (const Move& move : route.moves) {
+      Value* value = moved(move);
+      if (is_reshaping(&node_)) {
+        Graph::replace_uses(*node_.output(), *value);
+        return;
+      }
+      node_.set_input(move.operand, value);
+    }
     if (route.indices) move_indices(*route.indices);
     if (from == nullptr) return;
     if (node_.is("Shape") || node_.is("Size")) measure_traced_batch(*from);
@@ -112,8 +120,28 @@ class NodeEditor {
 
   Value* reshape(Value* value, const Dims& from, const Dims& to) const {
     const auto target = constant_target({.dims = from}, to);
-    if (!target) fail(node_, "an operand of dynamic shape would have to be copied for each sample");
+    if (!target) fail(node_, "an operand has too many dynamic axes to be rearranged");
     return build_.add("Reshape", {value, build_.ints(*target)});
+  }
+
+  Value* moved(const Move& move) const {
+    Value* value = node_.input(move.operand);
+    const Place& from = *flow_.place_of(value);
+    const Dim before = elements_before(*fact_of(value).dims, from);
+    const Dim after = elements_before(move.sizes, move.place);
+    Dims sizes = freed(*fact_of(value).dims, from.axis);
+    if (before != after) {
+      // The batch changes places with what lies between its two positions.
+      const int64_t first = std::min(fixed(before), fixed(after));
+      const int64_t last = std::max(fixed(before), fixed(after));
+      Dims blocks = {first, symbol(), last / first, fixed(product(move.sizes)) / last};
+      if (before == last) std::swap(blocks[1], blocks[2]);
+      value =
+          build_.add("Transpose", {reshape(value, sizes, blocks)}, {{"perm", Ints{0, 2, 1, 3}}});
+      std::swap(blocks[1], blocks[2]);
+      sizes = blocks;
+    }
+    return reshape(value, sizes, freed(move.sizes, move.place.axis));
   }
 
   Value* first_sample(Value* value, const Place& place, const Dim& inner) const {

@@ -26,6 +26,18 @@ constexpr RepairInfo kFreeBatch = {
     "free_batch", "A batch that tracing baked into a model with a dynamic batch is freed."};
 constexpr std::array kRepairs = {kLiftOpset, kSplitSizes, kFreeBatch};
 
+/// For a model whose dynamic batch works, but mixes the samples as if on purpose.
+[[noreturn]] void refuse_interaction(const Model& model, const passes::Batch& batch,
+                                     const verify::Report& evidence) {
+  std::string cause = evidence.reasons.front();
+  try {
+    passes::free_batch(model, batch);
+  } catch (const Error& obstacle) {
+    cause = obstacle.what();
+  }
+  fail("the batch is dynamic, but its samples affect each other: {}", cause);
+}
+
 }  // namespace
 
 void add_repairs(passes::Catalog& catalog) {
@@ -116,16 +128,19 @@ void Repairer::repair_batch(Model& model) {
                                      verify_options_(freed));
   };
   std::optional<passes::BakedBatch> baked = passes::find_baked_batch(model);
-  if (!baked && options_.dynamic_batch) {
-    if (auto axes = passes::declared_batch_axes(model); !axes.empty()) {
-      baked.emplace().batch.axes = std::move(axes);
-      baked->symptom = "the samples of a batch affected each other";
-    }
-  }
-  if (!baked && !options_.dynamic_batch) return;
-  if (baked && !baked->is_proven) {
+  const auto run_as_it_is = [&](const passes::Batch& batch) {
     if (options_.progress) options_.progress("checking whether the samples stay apart");
-    if (per_sample(model, baked->batch).verdict != verify::Verdict::Failed) return;
+    return per_sample(model, batch);
+  };
+  if (!baked && !options_.dynamic_batch) return;
+  if (const passes::Batch declared = {1, passes::declared_batch_axes(model)};
+      !baked && !declared.axes.empty()) {
+    const verify::Report report = run_as_it_is(declared);
+    if (report.verdict == verify::Verdict::Failed) refuse_interaction(model, declared, report);
+    return;
+  }
+  if (baked && !baked->is_proven && run_as_it_is(baked->batch).verdict != verify::Verdict::Failed) {
+    return;
   }
 
   const auto give_up = [&](std::string_view why) {

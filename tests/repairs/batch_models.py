@@ -96,6 +96,12 @@ STATIC_AT_ONE = {
     "batch_is_the_second_unit_axis": """g (float[1,3] x, float[1,2,3] w_in, float[1,2,2] w_back)
         => (float[1,2] y) <int64[3] step = {1, 1, 3}, int64[2] s = {1, 2}> {
         a = Reshape(x, step)  all = RNN<hidden_size = 2>(a, w_in, w_back)  y = Reshape(all, s) }""",
+    "transpose_that_became_a_reshape": """g (float[1,4,6] x, float[6,2] w_a) => (float[1,4,2] y)
+        <int64[3] apart = {4, 2, 3}, int64[3] joined = {1, 4, 6}> {
+        a = Reshape(x, apart)  b = Transpose<perm = [2, 1, 0]>(a)  c = Reshape(b, joined)
+        y = MatMul(c, w_a) }""",
+    "reshape_that_broadcasting_replaced": """g (float[1,4,3] x, float[3,3] w_a) => (float[1,4,3] y)
+        <int64[2] rows = {4, 3}> { a = Reshape(x, rows)  b = Gemm(a, w_a)  y = Add(b, x) }""",
     "folded_class_token": """g (float[1,4,3] x, float[1,1,3] w_token) => (float[1,5,3] y) {
         y = Concat<axis = 1>(w_token, x) }""",
     "flat_indices": """g (float[1,4,3] x) => (float[1,3] y)
