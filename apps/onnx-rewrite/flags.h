@@ -30,7 +30,7 @@ void parse_each(std::string_view flag, const Strings& arguments, Parse parse, Ma
 }
 
 inline void expect_tolerance(std::string_view flag, std::optional<double> value) {
-  if (value && !(std::isfinite(*value) && *value >= 0)) {
+  if (value && (!std::isfinite(*value) || *value < 0)) {
     fail("{} {}: expected a number of at least 0", flag, *value);
   }
 }

@@ -137,7 +137,8 @@ class SideBySide {
       Datum& datum = theirs[*partners_.inputs[index]];
       const auto& fallback = a_.graph->inputs()[index]->data;
       const auto* tensor = std::get_if<Tensor>(&inputs[index]);
-      const bool is_default = fallback && tensor && tensor->shares_storage_with(*fallback);
+      const bool is_default =
+          fallback && tensor != nullptr && tensor->shares_storage_with(*fallback);
       if (!is_default || std::holds_alternative<Nothing>(datum)) datum = inputs[index];
     }
     return theirs;

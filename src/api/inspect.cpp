@@ -46,7 +46,7 @@ Dim recurrent_work(const Node& node) {
 
 Dim einsum_work(const Node& node) {
   if (node.inputs().size() < 2) return 0;
-  std::string equation = node.get<std::string>("equation", "");
+  auto equation = node.get<std::string>("equation");
   std::erase(equation, ' ');
   const size_t arrow = equation.find("->");
   if (arrow == std::string::npos) throw UnknownWork();

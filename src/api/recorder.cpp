@@ -204,7 +204,7 @@ void Recorder::note_edit(Subject& subject, const Step& step,
   subject.explanation.events.push_back(std::move(event));
 }
 
-void Recorder::note_refusal(Subject& subject, const rewrite::Attempt& attempt) const {
+void Recorder::note_refusal(Subject& subject, const rewrite::Attempt& attempt) {
   if (attempt.node == nullptr || attempt.reason.empty()) return;
   const auto is_followed = [&](const Value* value) {
     return value && value->producer() && subject.nodes.contains(value->producer()->id());

@@ -49,7 +49,7 @@ class Recorder {
   Step replay(const JournalEntry& entry, const rewrite::Attempt& attempt);
   void reconnect_readers(const Replacement& replacement, Step& step);
   void note_edit(Subject& subject, const Step& step, const rewrite::Attempt& attempt) const;
-  void note_refusal(Subject& subject, const rewrite::Attempt& attempt) const;
+  static void note_refusal(Subject& subject, const rewrite::Attempt& attempt);
 
   std::unordered_map<Id, Shadow> shadows_;
   /// By value, the nodes that have read it.

@@ -241,7 +241,8 @@ class Comparer {
       if (now != nullptr) change.after = as_operand(mention_of(now));
     }
     finding.changes.push_back(std::move(change));
-    const bool follows = old && now && (is_unpaired(0, old) || is_unpaired(1, now));
+    const bool follows =
+        old != nullptr && now != nullptr && (is_unpaired(0, old) || is_unpaired(1, now));
     if (!follows) finding.mark = Mark::Changed;
   }
 

@@ -103,9 +103,10 @@ class Printer {
     }
     if (const auto& first = behaviour.divergence) {
       line(fmt::format(
-          "  first diverges at {}{}, from node {} ({}): {}", diff::quoted_if_odd(first->before),
+          "  first diverges at {}{}, from node {} ({}):", diff::quoted_if_odd(first->before),
           first->after == first->before ? "" : " -> " + diff::quoted_if_odd(first->after),
-          diff::quoted_if_odd(first->node), first->op, first->difference));
+          diff::quoted_if_odd(first->node), first->op));
+      line("    " + first->difference);
     }
     for (const std::string& failure : behaviour.failures) line("  " + failure, fg(Colour::red));
     for (const std::string& doubt : behaviour.doubts) line("  " + doubt, fg(Colour::yellow));
