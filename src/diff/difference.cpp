@@ -169,7 +169,7 @@ class Comparer {
       count(f.name != g.name || f.domain != g.domain || f.overload != g.overload);
     }
     for (size_t at = 0; at < std::min(x.results.size(), y.results.size()); ++at) {
-      count(x.results[at] && y.results[at] && x.results[at]->name != y.results[at]->name);
+      if (x.results[at] && y.results[at]) count(x.results[at]->name != y.results[at]->name);
     }
   }
 
