@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "eval/evaluator.h"
 #include "ops/convert.h"
 #include "passes/passes.h"
 #include "rewrite/edit.h"
 #include "rewrite/folding.h"
+#include "shape/precompute.h"
 
 namespace onnx_rewrite::passes {
 namespace {
@@ -54,9 +54,7 @@ bool is_safe_to_try(const Node& node) {
   return is_bounded && input_bytes(node) <= kMaxBlindInputBytes;
 }
 
-/// Runtimes look for these when they choose integer kernels, and compact weights should stay so.
-bool marks_compact_weights(const Node& node) {
-  if (node.op_type == "QuantizeLinear" || node.op_type == "DequantizeLinear") return true;
+bool widens_compact_weights(const Node& node) {
   if (!node.is("Cast") || node.input(0) == nullptr) return false;
   const Tensor& weights = *node.input(0)->data;
   return weights.byte_size() > Tensor::kResidentBytes && weights.type() != DataType::Bool &&
@@ -68,8 +66,9 @@ bool marks_compact_weights(const Node& node) {
 
 Outcome fold_constants(Node& node, Rewriter& rewriter) {
   if (!rewrite::reads_only_constants(node)) return {};
-  if (!eval::is_pure(node, rewriter.model())) return declined("its result may differ between runs");
-  if (marks_compact_weights(node)) return declined("it marks quantised or compact weights");
+  const std::string_view objection = shape::why_not_precomputed(node, rewriter.model());
+  if (!objection.empty()) return declined(objection);
+  if (widens_compact_weights(node)) return declined("it would widen compact weights");
 
   const auto bytes = result_bytes(node);
   if (!bytes && !is_safe_to_try(node)) return declined("the size of its result is unknown");

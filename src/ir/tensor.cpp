@@ -127,7 +127,7 @@ const std::vector<std::string>& Tensor::strings() const {
 }
 
 void Tensor::expect_count(size_t count) const {
-  if (count != static_cast<size_t>(count_)) {
+  if (std::cmp_not_equal(count, count_)) {
     fail("{} elements do not fill {}", count, describe(*this));
   }
 }

@@ -45,6 +45,14 @@ void drop_stale_sizes(Type& declared, const Fact& fact) {
   }
 }
 
+/// Where dim_params prove two operands equal, ONNX Runtime fuses Add and LayerNormalization into a
+/// CPU kernel that makes a transformer a tenth slower. So value_info leaves dynamic axes unnamed.
+Type without_names(Type type) {
+  if (!type.shape) return type;
+  for (Axis& axis : *type.shape) axis.name.clear();
+  return type;
+}
+
 void declare_graph(Graph& graph) {
   for (const Node* node : graph.nodes()) {
     for (Value* output : node->outputs()) {
@@ -56,7 +64,7 @@ void declare_graph(Graph& graph) {
       if (!is_known && output->declared.kind != TypeKind::Unknown) {
         correct(output->declared, fact);
       } else if (fact.kind == TypeKind::Tensor && fact.type != DataType::Undefined) {
-        output->declared = type_of_fact(fact);
+        output->declared = without_names(type_of_fact(fact));
       }
     }
   }

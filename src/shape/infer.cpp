@@ -7,6 +7,7 @@
 #include "eval/evaluator.h"
 #include "ir/error.h"
 #include "ir/order.h"
+#include "shape/precompute.h"
 #include "shape/rule.h"
 
 namespace onnx_rewrite::shape {

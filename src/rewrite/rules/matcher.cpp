@@ -186,7 +186,9 @@ class Matcher {
         continue;
       }
       Edit scratch(rewriter_, root_);
-      const Item expected = Interpreter(bindings_, scratch).evaluate(wanted);
+      Item expected = Interpreter(bindings_, scratch).evaluate(wanted);
+      // Attributes hold single precision.
+      if (const auto* real = expected.as<double>()) expected = double{static_cast<float>(*real)};
       const bool is_text = actual.as<std::string>() != nullptr;
       if (is_text != (expected.as<std::string>() != nullptr) ||
           !equal(actual, expected).is_true()) {
