@@ -45,9 +45,7 @@ bool evaluate(const Node& node, const Model& model, Facts& results) {
     inputs.push_back(value != nullptr ? Datum(*fact.value) : Datum());
   }
   if (results.empty() || !std::ranges::all_of(results, is_small)) return false;
-  // These are never folded, and what reads them would be if their results were known.
-  if (node.op_type == "QuantizeLinear" || node.op_type == "DequantizeLinear") return false;
-  if (!eval::is_pure(node, model)) return false;
+  if (!why_not_precomputed(node, model).empty()) return false;
   const Data outputs = eval::run_operator(node, inputs);
   for (size_t index = 0; index < results.size() && index < outputs.size(); ++index) {
     if (const auto* tensor = std::get_if<Tensor>(&outputs[index])) {
