@@ -80,7 +80,10 @@ void complete_from_declaration(Fact& fact, const Value& value) {
   if (fact.type != DataType::Undefined || declared.kind != TypeKind::Tensor) return;
   fact.kind = TypeKind::Tensor;
   fact.type = declared.element;
-  if (!fact.dims && declared.shape) fact.dims = unknown_sizes(&value, declared.shape->size());
+  // Some tools write a shape with no axes for one that they don't know.
+  if (!fact.dims && declared.shape && !declared.shape->empty()) {
+    fact.dims = unknown_sizes(&value, declared.shape->size());
+  }
 }
 
 bool picks_one_layer(const Node& node) {

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from property.oracle import assert_same_results
+from support.text_models import operators
 
 CONSTANTS = """
     int64 i0 = {0}, int64 i1 = {1}, int64 i2 = {2}, int64[1] l0 = {0}, int64[1] l1 = {1},
@@ -200,6 +201,44 @@ def test_pass(tool, tmp_path, case):
     if case.left is not None:
         assert " ".join(node.op_type for node in result.graph.node) == case.left
     assert_same_results(original, result, feeds_for(original))
+
+
+def test_a_transpose_whose_order_the_caller_gives_is_left_alone(tool, tmp_path):
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 18, "local": 1]>
+        g (float[N,M] x) => (float[?,?] y) { y = local.Turn <order = [0, 1]> (x) }
+        <domain: "local", opset_import: ["": 18]>
+        Turn <order> (a) => (c) <float[?,?] b> {
+            b = Transpose <perm: ints = @order> (a) c = Transpose(b)
+        }""")
+    onnx.save(model, tmp_path / "in.onnx")
+    tool(tmp_path / "in.onnx", tmp_path / "out.onnx", "--verify", "none")
+    assert_same_results(model, onnx.load(tmp_path / "out.onnx"), feeds_for(model))
+
+
+# fmt: off
+EMPTY_SELECTION = """r = ReduceMax <keepdims = 0> (x, others) c = Greater(r, half) n = NonZero(c)
+                     i = Squeeze(n, l0) e = Gather <axis = %d> (x, i)"""
+REFUSED_WHEN_EMPTY = {
+    "InstanceNormalization": (2, """m = ReduceMean(e, spatial) d = Sub(e, m) p = Mul(d, d)
+        v = ReduceMean(p, spatial) w = Add(v, half) s = Sqrt(w) y = Div(d, s)"""),
+    "Attention": (0, """t = Transpose <perm = [0, 1, 3, 2]> (e) p = MatMul(e, t)
+        s = Softmax(p) y = MatMul(s, e)"""),
+}
+# fmt: on
+
+
+@pytest.mark.parametrize("fused", REFUSED_WHEN_EMPTY)
+def test_a_fusion_waits_for_proof_that_its_input_is_not_empty(tool, tmp_path, fused):
+    axis, body = REFUSED_WHEN_EMPTY[fused]
+    others = [other for other in range(4) if other != axis]
+    constants = f"""others = Constant <value_ints = {others}> ()
+                    spatial = Constant <value_ints = [2, 3]> ()"""
+    for source, fuses in (("e = Neg(x)", True), (EMPTY_SELECTION % axis, False)):
+        model = Case("", "float[N,2,M,2] x", f"{constants} {source} {body}", None, 23).model()
+        onnx.save(model, tmp_path / "in.onnx")
+        tool(tmp_path / "in.onnx", tmp_path / "out.onnx", "--verify", "none")
+        assert (fused in operators(tmp_path / "out.onnx")) == fuses
 
 
 def test_every_pass_has_a_hit_and_a_near_miss(tool):

@@ -108,6 +108,8 @@ class Grower:
         text = b"".join(node.SerializeToString() for node in nodes)
         read = [value for value in self.values if value.encode() in text]
         need(not set(names) & set(self.values))
+        # An empty tensor crashes ONNX Runtime there.
+        need(b"InstanceNormalization" not in text or all(a.size for v in read for a in v.arrays))
         model = self.model(nodes, [value.info() for value in read], untyped(names), functions)
         feeds = [{str(value): value.arrays[run] for value in read} for run in range(RUNS)]
         try:
@@ -145,7 +147,7 @@ class Grower:
         return g, as_list(results)
 
     def floats(self):
-        """Nothing is built on tensors that are always empty, which can crash ONNX Runtime."""
+        """Nothing is built on tensors that are always empty."""
         return [v for v in self.values if v.dtype == self.dtype and 0 not in v.shape]
 
     def grow(self, idiom):

@@ -48,7 +48,7 @@ class FactChecker {
         REQUIRE(evaluate((*fact.dims)[axis], tensor.sizes()[axis]) == tensor.sizes()[axis]);
       }
     }
-    if (fact.value) REQUIRE(ops::to_doubles(*fact.value) == ops::to_doubles(tensor));
+    if (fact.value) REQUIRE(identical(*fact.value, tensor));
     const std::vector<double> elements = ops::to_doubles(tensor);
     for (size_t index = 0; index < elements.size(); ++index) {
       const double element = elements[index];
@@ -278,6 +278,15 @@ TEST_CASE("an input that is concatenated onto may be empty") {
     const Model model = inferred("float[2,N] x, float[2,M] z", body);
     CHECK(bounds(fact_of(model.graph->inputs()[0]).dims->back()).low == least);
   }
+}
+
+TEST_CASE("after an unknown operator, a stored shape gives its rank and no more") {
+  Model model = io::parse_model_text(R"(<ir_version: 10, opset_import: ["": 18, "vendor": 1]>
+      g (float[2] x) => (y, z) <float[1,3] a, float b> {
+        a, b = vendor.Op(x) y = Neg(a) z = Neg(b) })");
+  infer(model);
+  CHECK(summary(fact_of(model.graph->outputs()[0])) == "float[?,?]");
+  CHECK(summary(fact_of(model.graph->outputs()[1])) == "float");
 }
 
 TEST_CASE("nothing is claimed of an invalid node") {
