@@ -249,7 +249,7 @@ TEST_CASE("facts hold for random parameters") {
          ceil_mode = (:0|1:), dilations = [(:1|1|2:), 1], (:pads = [0, 0, 0, 0]|pads = [1, 0, 1, 0]
          |pads = [0, 0, 1, 0]|auto_pad = "VALID"|auto_pad = "SAME_LOWER":)> (x))",
       R"(y = (:Conv|ConvTranspose:) <strides = [(:1|2|3:), 1], dilations = [(:1|2:), 1],
-         (:pads = [2, 0, 1, 1]|auto_pad = "VALID"|auto_pad = "SAME_UPPER":)> (x, w))",
+         (:pads = [2, 0, 0, 1]|auto_pad = "VALID"|auto_pad = "SAME_UPPER":)> (x, w))",
   };
   constexpr int kDraws = 150;
   std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp,bugprone-random-generator-seed)
