@@ -4,6 +4,7 @@
 #include <set>
 
 #include "ir/error.h"
+#include "ops/convert.h"
 #include "passes/repairs/batch_lanes.h"
 #include "passes/reshaping.h"
 #include "shape/parameters.h"
@@ -67,6 +68,10 @@ bool is_same_for_each_sample(const Value* start, const Place& start_place, int64
     const Node* node = value->producer();
     if (node == nullptr || is_recurrent(*node)) return false;
     if (node->is("ConstantOfShape")) continue;
+    if (node->is("Tile") && fact_of(node->input(0)).has_rank()) {
+      const Dim& period = dims_of(node->input(0)).at(place.axis);
+      if (period != 0 && exact_quotient(*inner_size(value, place, traced), period)) continue;
+    }
     if (is_reshaping(node) && fact_of(node->input(0)).has_rank()) {
       const auto places = places_after_reshaping(value, place, node->input(0), traced);
       if (places.empty()) return false;
@@ -93,8 +98,10 @@ bool can_move(const Value* value, const Place& from, const Dims& sizes, const Pl
   const Dim before = elements_before(dims_of(value), from);
   const Dim after = elements_before(sizes, to);
   if (before == after) return true;
-  return as_constants(sizes) && product(sizes) != 0 && before.is_constant() &&
-         after.is_constant() && (exact_quotient(before, after) || exact_quotient(after, before));
+  if (before == 0 || after == 0) return false;
+  const Dim& last = exact_quotient(before, after) ? before : after;
+  return std::ranges::count(sizes, false, &Dim::is_constant) <= 1 && exact_quotient(last, before) &&
+         exact_quotient(last, after) && exact_quotient(product(sizes), last);
 }
 
 /// To an axis of size 1, or else to the front of any axis.
@@ -164,6 +171,26 @@ std::optional<Route> along_whole_batches(const Node& node, const BatchFlow& flow
   return route;
 }
 
+/// Whether the node's constant indices pick the same positions for each sample, from its own data.
+bool addresses_own_samples(const Node& node, const Place& data, const Place& place,
+                           int64_t traced) {
+  const std::optional<Tensor>& tensor = fact_of(node.input(1)).value;
+  if (!tensor || tensor->count() == 0 || place.outer != 1) return false;
+  if (tensor->sizes()[place.axis] % traced != 0) return false;
+  const int64_t stride = dims_of(node.input(0))[data.axis].offset() / traced;
+  const int64_t run = element_count(std::span(tensor->sizes()).subspan(place.axis)) / traced;
+  const int64_t coordinate = static_cast<int64_t>(data.axis) - node.get<int64_t>("batch_dims", 0);
+  const Ints indices = ops::to_ints(*tensor);
+  for (int64_t position = 0; position < std::ssize(indices); ++position) {
+    const int64_t sample = position / run % traced;
+    const int64_t first = indices[position - sample * run];
+    const bool is_batch = node.is("Gather") || position % tensor->sizes().back() == coordinate;
+    if (is_batch && (first < 0 || first >= stride)) return false;
+    if (indices[position] != first + (is_batch ? sample * stride : 0)) return false;
+  }
+  return true;
+}
+
 /// At a traced batch of 1, whatever an index finds on the batch's axis is its own sample's. So the
 /// indices only need to move on to where that sample now lies.
 std::vector<Route> through_lookup(Node& node, const Lanes& lanes, const BatchFlow& flow) {
@@ -172,7 +199,8 @@ std::vector<Route> through_lookup(Node& node, const Lanes& lanes, const BatchFlo
   const Place* updates = flow.place_of(node.input(2));
   const bool is_scatter = node.is("ScatterND");
   const size_t tuple_axes = dims_of(node.input(1)).size() - (node.is("Gather") ? 0 : 1);
-  if (flow.traced != 1 || node.opset < 11 || (data != nullptr && data->outer != 1)) return {};
+  if (flow.traced != 1 && (data == nullptr || (is_scatter && updates == nullptr))) return {};
+  if (node.opset < 11 || (data != nullptr && data->outer != 1)) return {};
 
   // Indices that are the same for all samples are copied, along an axis that fits.
   std::vector<Place> places;
@@ -190,6 +218,7 @@ std::vector<Route> through_lookup(Node& node, const Lanes& lanes, const BatchFlo
         !dims_of(node.input(1))[place.axis].is_constant() || !place.outer.is_constant()) {
       continue;
     }
+    if (flow.traced != 1 && !addresses_own_samples(node, target, place, flow.traced)) continue;
     Route& route = routes.emplace_back(Route{.indices = place});
     if (data == nullptr) route.copies.push_back({&node, 0, target});
     if (indices == nullptr) route.copies.push_back({&node, 1, place});
@@ -226,7 +255,7 @@ std::vector<Route> across_mixed_axis(Node& node, const Lanes& lanes, size_t oper
 }
 
 /// The batch goes to the result's `place`, and each operand on that lane must bring it along.
-Route along_lane(Node& node, const Lanes& lanes, Place place, const Dim& size,
+Route along_lane(Node& node, const Lanes& lanes, const Place& place, const Dim& size,
                  const BatchFlow& flow) {
   Route route;
   for (size_t operand = 0; operand < lanes.operands.size(); ++operand) {

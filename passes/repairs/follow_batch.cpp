@@ -93,7 +93,7 @@ class Search {
     }
   }
 
-  Values read_by(const Step& step) const {
+  static Values read_by(const Step& step) {
     if (step.kind == Step::Kind::Input) return {};
     if (step.kind != Step::Kind::Node) return {step.node->input(step.index)};
     Values values = values_read_by(*step.node);

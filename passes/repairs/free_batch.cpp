@@ -119,9 +119,22 @@ class NodeEditor {
   }
 
   Value* reshape(Value* value, const Dims& from, const Dims& to) const {
-    const auto target = constant_target({.dims = from}, to);
-    if (!target) fail(node_, "an operand has too many dynamic axes to be rearranged");
-    return build_.add("Reshape", {value, build_.ints(*target)});
+    if (const auto target = constant_target({.dims = from}, to)) {
+      return build_.add("Reshape", {value, build_.ints(*target)});
+    }
+    // The batch is spelled out, which leaves the -1 for one other dynamic size.
+    Ints target;
+    std::optional<size_t> batch_axis;
+    for (const Dim& size : to) {
+      const Dim per_sample = exact_quotient(size, symbol()).value_or(size);
+      if (per_sample.is_constant() && !size.is_constant()) batch_axis = target.size();
+      target.push_back(per_sample.constant().value_or(-1));
+    }
+    if (!batch_axis || std::ranges::count(target, -1) > 1 || std::ranges::count(target, 0) > 0) {
+      fail(node_, "an operand has too many dynamic axes to be rearranged");
+    }
+    Value* sizes = build_.add("Mul", {build_.ints(target), factors(target.size(), *batch_axis)});
+    return build_.add("Reshape", {value, sizes});
   }
 
   Value* moved(const Move& move) const {
@@ -132,10 +145,12 @@ class NodeEditor {
     Dims sizes = freed(*fact_of(value).dims, from.axis);
     if (before != after) {
       // The batch changes places with what lies between its two positions.
-      const int64_t first = std::min(fixed(before), fixed(after));
-      const int64_t last = std::max(fixed(before), fixed(after));
-      Dims blocks = {first, symbol(), last / first, fixed(product(move.sizes)) / last};
-      if (before == last) std::swap(blocks[1], blocks[2]);
+      const bool moves_forward = exact_quotient(before, after).has_value();
+      const Dim& first = moves_forward ? after : before;
+      const Dim& last = moves_forward ? before : after;
+      Dims blocks = {first, symbol(), *exact_quotient(last, first),
+                     *exact_quotient(product(move.sizes), last)};
+      if (moves_forward) std::swap(blocks[1], blocks[2]);
       value =
           build_.add("Transpose", {reshape(value, sizes, blocks)}, {{"perm", Ints{0, 2, 1, 3}}});
       std::swap(blocks[1], blocks[2]);
@@ -317,9 +332,9 @@ class NodeEditor {
   void move_indices(const Place& place) {
     const Place* known = flow_.place_of(data_);
     const size_t data_axis = known != nullptr ? known->axis : 0;
-    const int64_t stride = fixed(fact_of(data_).dims->at(data_axis));
+    const int64_t stride = fixed(fact_of(data_).dims->at(data_axis)) / flow_.traced;
     const Dims& dims = *fact_of(indices_).dims;
-    const int64_t size = fixed(dims[place.axis]);
+    const int64_t size = fixed(dims[place.axis]) / flow_.traced;
 
     Value* count = build_.add("Gather", {batch_, build_.scalar(0)});
     Value* samples = build_.add(

@@ -77,6 +77,9 @@ STATIC = {
         a = Transpose<perm = [0, 2, 1, 3]>(x)  b, c = Split<axis = 3, num_outputs = 2>(a)
         d = Concat<axis = 0>(c, b)  e = Reshape(d, s)
         y = Transpose<perm = [1, 0, 2, 3, 4]>(e) }""",
+    "tiled_heads": """g (float[$B,2,3] x, float[2,3] w_bias) => (float[$B,2,3] y)
+        <int64[2] heads = {$2B, 3}, int64[2] r = {$B, 1}, int64[3] all = {$B, 2, 3}> {
+        a = Reshape(x, heads)  bias = Tile(w_bias, r)  b = Add(a, bias)  y = Reshape(b, all) }""",
     "einsum": """g (float[$B,4,3] x) => (float[$B,4,4] y) <int64[3] s = {$B, 4, 3}> {
         a = Reshape(x, s)  y = Einsum<equation = "...ic,...jc->...ij">(a, x) }""",
     "loop": """g (float[$B,3] x) => (float[$B,3] y) <int64 n = {3}, int64[2] s = {$B, 3}> {
@@ -102,6 +105,8 @@ STATIC_AT_ONE = {
         y = MatMul(c, w_a) }""",
     "reshape_that_broadcasting_replaced": """g (float[1,4,3] x, float[3,3] w_a) => (float[1,4,3] y)
         <int64[2] rows = {4, 3}> { a = Reshape(x, rows)  b = Gemm(a, w_a)  y = Add(b, x) }""",
+    "move_beside_a_dynamic_axis": """g (float[1,h,3] x, float[3,3] w_a) => (float[1,h,3] y)
+        <int64[2] rows = {-1, 3}> { a = Reshape(x, rows)  b = Gemm(a, w_a)  y = Add(b, x) }""",
     "folded_class_token": """g (float[1,4,3] x, float[1,1,3] w_token) => (float[1,5,3] y) {
         y = Concat<axis = 1>(w_token, x) }""",
     "flat_indices": """g (float[1,4,3] x) => (float[1,3] y)

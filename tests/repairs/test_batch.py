@@ -102,6 +102,24 @@ def test_constant_that_differs_between_samples_is_refused(rewrite):
     assert 'node "culprit"' in rewrite(traced(text), "--dynamic-batch", status=2).stderr
 
 
+LOOKUPS = {
+    "Gather": ("{-1}", "int64[2,2] where = {0, 3, 4, LAST}", "7", "2"),
+    "GatherND": ("{2, 4}", "int64[2,2,2] where = {0, 0, 0, 3, 1, 0, LAST, 3}", "1", "0"),
+}
+
+
+@pytest.mark.parametrize("op", LOOKUPS)
+def test_batch_in_index_constants_traced_at_two(rewrite, assert_per_sample, op):
+    sizes, indices, own_sample, other_sample = LOOKUPS[op]
+    text = f"""g (float[2,4] x) => (float[2,2] y)
+        <int64[{sizes.count(",") + 1}] s = {sizes}, {indices}> {{
+        data = Reshape(x, s)  [culprit] y = {op}(data, where) }}"""
+    original = traced(text.replace("LAST", own_sample))
+    assert_per_sample(original, rewrite(original, "--dynamic-batch").model, 2)
+    mixing = traced(text.replace("LAST", other_sample))
+    assert 'node "culprit"' in rewrite(mixing, "--dynamic-batch", status=2).stderr
+
+
 def declared_dynamic(model):
     for value in (*model.graph.input, *model.graph.output):
         if shape_of(value):
