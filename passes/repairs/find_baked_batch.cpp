@@ -127,8 +127,9 @@ class Search {
       for (size_t axis = 0; axis < lanes->operands[operand].size(); ++axis) {
         const int lane = lanes->operands[operand][axis];
         const Dim& size = (*fact_of(node.input(operand)).dims)[axis];
-        if (lane == kMixed || (lanes->broadcasts && size == 1)) continue;
-        require(node, size_by_lane.try_emplace(lane, size).first->second, size, lanes->broadcasts);
+        const bool broadcasts = lanes->broadcasts || (node.is("Attention") && operand == 3);
+        if (lane == kMixed || (broadcasts && size == 1)) continue;
+        require(node, size_by_lane.try_emplace(lane, size).first->second, size, broadcasts);
         if (node.is("Expand") && result.has_rank()) require(node, size, (*result.dims)[lane], true);
       }
     }

@@ -241,6 +241,13 @@ def test_a_fusion_waits_for_proof_that_its_input_is_not_empty(tool, tmp_path, fu
         assert (fused in operators(tmp_path / "out.onnx")) == fuses
 
 
+def test_a_mask_that_attention_broadcasts_is_no_baked_batch(tool, tmp_path):
+    body = "a = Concat <axis = 0> (l0, l1) m = Unsqueeze(weight, a) y = Attention(x, x, x, m)"
+    onnx.save(Case("", "float[N,1,2,2] x", body, None, 23).model(), tmp_path / "in.onnx")
+    report = tool(tmp_path / "in.onnx", tmp_path / "out.onnx", "--json", "-").stdout
+    assert json.loads(report)["repairs"] == []
+
+
 def test_every_pass_has_a_hit_and_a_near_miss(tool):
     rows = [line.split() for line in tool("--list-passes").stdout.splitlines()]
     passes = {name for name, kind, *_ in rows if kind == "pass"}

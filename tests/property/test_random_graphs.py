@@ -45,6 +45,7 @@ def check(tool, tmp_path, fired):
         assert_same_results(case.model, onnx.load(tmp_path / "out.onnx"), case.feeds)
 
         second = rewrite("out.onnx", "again.onnx", "--verify", "none", *flags)
+        assert (second["warnings"], second["repairs"]) == ([], [])
         assert second["after"]["operators"] == first["after"]["operators"], second["rewrites"]
         assert (tmp_path / "again.onnx").read_bytes() == (tmp_path / "out.onnx").read_bytes()
 

@@ -126,7 +126,7 @@ def sequences(g, x, others):
         if g.chance():
             items = g.op("SequenceInsert", items, g.op("Abs", x), *g.pick([], [0], [-1]))
     else:
-        chunk = g.pick([], [1], [2], [[1, (x.shape[axis] or 2) - 1]])
+        chunk = g.pick([], [1], [2], [[1, max(x.shape[axis] or 2, 2) - 1]])
         items = g.op("SplitToSequence", x, *chunk, axis=axis, keepdims=g.pick(0, 1))
     if g.chance():
         return g.op("ConcatFromSequence", items, axis=axis, new_axis=g.pick(0, 1))

@@ -159,6 +159,6 @@ def counted_loop(g, x, others):
     types = {trip: TensorProto.INT64, going: TensorProto.BOOL, total: TensorProto.INT64}
     arguments = [helper.make_tensor_value_info(name, type_, []) for name, type_ in types.items()]
     body = helper.make_graph(inside.nodes, "body", arguments, untyped([goes_on, updated, *scanned]))
-    trips = g.pick(1, 2, 3, g.op("Squeeze", size_of(g, x, axis % x.rank)))
+    trips = g.pick(1, 2, 3, g.op("Gather", g.op("Shape", x), axis % x.rank))
     condition = g.pick(None, np.array(True), np.array(True), np.array(bool(scanned)))
     return g.op("Loop", trips, condition, 2, body=body, outputs=1 + len(scanned))
