@@ -62,7 +62,6 @@ TEST_CASE("a mistake in a rule is reported with its file, line and column") {
       {"rule if: Neg(x) => x", "2:6: expected the rule's name"},
   };
   for (const auto& [text, message] : mistakes) {
-    CAPTURE(text);
     const std::string expected = std::string("my.rules:") + message;
     CHECK_THROWS_WITH_AS(load("format 1\n" + text), Contains(expected.c_str()), Error);
   }

@@ -273,7 +273,8 @@ TEST_CASE("an input that is concatenated onto may be empty") {
       {"y = Concat <axis = 0> (x, z)", 1},
       {"r = Relu(x) y = Concat <axis = 1> (r, z)", 1},
   };
-  for (const auto& [body, least] : least_sizes) {
+  for (const auto& [graph, least] : least_sizes) {
+    const std::string body(graph);
     CAPTURE(body);
     const Model model = inferred("float[2,N] x, float[2,M] z", body);
     CHECK(bounds(fact_of(model.graph->inputs()[0]).dims->back()).low == least);
