@@ -230,8 +230,7 @@ def grow_by(grower, count):
             return
 
 
-def random_case(seed):
-    random = Random(seed)
+def draw_case(random):
     dtype = random.choice([np.float32] * 9 + [np.float64])
     grower = Grower(random, random.choice(OPSETS), dtype)
     dynamic = random.choice([0, 0.3, 0.6])
@@ -249,3 +248,13 @@ def random_case(seed):
         grower.add_cache(grower.values[-1], shape)
     grow_by(grower, random.randint(1, 7))
     return grower.finish()
+
+
+def random_case(seed):
+    """A branch that is never taken may prove invalid only once the graph is whole."""
+    random = Random(seed)
+    while True:
+        case = draw_case(random)
+        with contextlib.suppress(RuntimeRefusal):
+            run_all(case.model, [])
+            return case

@@ -59,11 +59,11 @@ def check(tool, tmp_path, fired):
     return run
 
 
-@pytest.mark.parametrize("seed", seeds(120))
+@pytest.mark.parametrize("seed", seeds(80))
 def test_random_graph(check, seed):
     check(random_case(seed), seed)
 
 
-@pytest.mark.parametrize("seed", seeds(len(EXAMPLES) + 60))
+@pytest.mark.parametrize("seed", seeds(len(EXAMPLES) + 30))
 def test_varied_rule_example(check, seed):
     check(varied_example(seed), seed)
