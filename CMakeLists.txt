@@ -57,12 +57,11 @@ add_custom_command(
 target_sources(passes PRIVATE ${PROJECT_BINARY_DIR}/builtin_rules.cpp)
 
 file(GLOB app_sources CONFIGURE_DEPENDS apps/onnx-rewrite/*.cpp)
-if(app_sources)
-  add_executable(onnx-rewrite ${app_sources})
-  target_link_libraries(onnx-rewrite PRIVATE api CLI11::CLI11 spdlog::spdlog)
-  # Otherwise Abseil's 80 libraries are searched first for every symbol, which slows each start.
-  target_link_options(onnx-rewrite PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--as-needed>)
-endif()
+add_executable(onnx-rewrite ${app_sources})
+target_link_libraries(onnx-rewrite PRIVATE api CLI11::CLI11 spdlog::spdlog)
+target_precompile_headers(onnx-rewrite PRIVATE ${common_headers} <CLI/CLI.hpp>)
+# Otherwise Abseil's 80 libraries are searched first for every symbol, which slows each start.
+target_link_options(onnx-rewrite PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--as-needed>)
 
 if(ONNX_REWRITE_TESTS)
   enable_testing()

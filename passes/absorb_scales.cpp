@@ -144,7 +144,8 @@ std::optional<Scale> scale_of(const Tensor& given, int64_t rank, bool divides) {
     scale.axis = rank - (given.sizes().end() - along);
   }
   for (const double number : ops::to_doubles(given)) {
-    if (!(std::abs(number) > 1e-12 && std::abs(number) < 1e12)) return std::nullopt;
+    const bool is_moderate = std::abs(number) > 1e-12 && std::abs(number) < 1e12;
+    if (!is_moderate) return std::nullopt;
     scale.factors.push_back(divides ? 1 / number : number);
   }
   return scale;

@@ -28,9 +28,8 @@ std::optional<int64_t> position(const Value* given, int64_t length, int64_t limi
 std::optional<Ints> part_sizes(const Node& node, int64_t size) {
   const Fact& split = fact_of(node.input(1));
   if (node.input(1) != nullptr && !split.value) return std::nullopt;
-  const auto given = node.input(1) == nullptr ? Ints{1}
-                     : split.contents         ? as_constants(*split.contents)
-                                              : std::nullopt;
+  std::optional<Ints> given = split.contents ? as_constants(*split.contents) : std::nullopt;
+  if (node.input(1) == nullptr) given = Ints{1};
   if (!given || (node.input(1) != nullptr && split.rank() == 1)) return given;
   const int64_t chunk = given->front();
   if (chunk <= 0 || size / chunk > kMaxItems) return std::nullopt;
@@ -66,7 +65,7 @@ Outcome split_in_place(Node& node, Rewriter& rewriter) {
 }
 
 Outcome concatenate(Node& node, Values items, Rewriter& rewriter) {
-  const int64_t axis = node.get<int64_t>("axis", 0);
+  const auto axis = node.get<int64_t>("axis", 0);
   rewrite::Edit edit(rewriter, node);
   if (node.get<int64_t>("new_axis", 0) != 0) {
     for (Value*& item : items) item = edit.add("Unsqueeze", {item}, {{"axes", Ints{axis}}});

@@ -33,13 +33,13 @@ uint64_t mix(uint64_t seed, uint64_t value) {
 
 std::strong_ordering compare_atoms(const AtomPtr& a, const AtomPtr& b) {
   if (a == b) return std::strong_ordering::equal;
-  if (const auto order = a->kind <=> b->kind; order != 0) return order;
-  if (const auto order = a->key <=> b->key; order != 0) return order;
+  if (const auto order = a->kind <=> b->kind; std::is_neq(order)) return order;
+  if (const auto order = a->key <=> b->key; std::is_neq(order)) return order;
   return a->operands <=> b->operands;
 }
 
 bool atom_less(const AtomPtr& a, const AtomPtr& b) {
-  return compare_atoms(a, b) < 0;
+  return std::is_lt(compare_atoms(a, b));
 }
 
 // By degree, then by atoms: an order that multiplication preserves, as long division needs.
@@ -59,14 +59,15 @@ std::vector<Term> terms_with_offset(const Dim& dim) {
 
 Dim::Dim(int64_t offset, std::vector<Term> terms) : offset_(offset) {
   std::ranges::sort(terms, [](const Term& a, const Term& b) {
-    return compare_factors(a.factors, b.factors) < 0;
+    return std::is_lt(compare_factors(a.factors, b.factors));
   });
   std::vector<Term> merged;
   for (Term& term : terms) {
     if (term.factors.size() > kMaxDegree) throw TooComplex();
     if (term.factors.empty()) {
       offset_ = checked_sum(offset_, term.coefficient);
-    } else if (!merged.empty() && compare_factors(merged.back().factors, term.factors) == 0) {
+    } else if (!merged.empty() &&
+               std::is_eq(compare_factors(merged.back().factors, term.factors))) {
       merged.back().coefficient = checked_sum(merged.back().coefficient, term.coefficient);
     } else {
       merged.push_back(std::move(term));
@@ -120,7 +121,7 @@ std::strong_ordering Dim::operator<=>(const Dim& other) const {
       terms().begin(), terms().end(), other.terms().begin(), other.terms().end(),
       [](const Term& a, const Term& b) {
         const auto order = compare_factors(a.factors, b.factors);
-        return order != 0 ? order : a.coefficient <=> b.coefficient;
+        return std::is_neq(order) ? order : a.coefficient <=> b.coefficient;
       });
 }
 

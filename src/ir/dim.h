@@ -56,7 +56,7 @@ class Dim {
 
   uint64_t hash() const;
   std::strong_ordering operator<=>(const Dim& other) const;
-  bool operator==(const Dim& other) const { return (*this <=> other) == 0; }
+  bool operator==(const Dim& other) const { return std::is_eq(*this <=> other); }
 
  private:
   int64_t offset_;

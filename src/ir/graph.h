@@ -118,7 +118,7 @@ class Node {
     return *found;
   }
   template <typename T>
-  T get(std::string_view attribute, std::type_identity_t<T> fallback) const {
+  T get(std::string_view attribute, const std::type_identity_t<T>& fallback) const {
     const T* found = find<T>(attribute);
     return found != nullptr ? *found : fallback;
   }

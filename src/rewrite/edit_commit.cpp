@@ -38,9 +38,8 @@ class Cascade {
 
   void release_inputs(const Node& node) {
     for (Value* input : node.inputs()) {
-      if (input != nullptr && users_left(input) > 0 && --users_left(input) == 0) {
-        pending_.push_back(input);
-      }
+      if (input == nullptr || users_left(input) == 0) continue;
+      if (--users_left(input) == 0) pending_.push_back(input);
     }
   }
 

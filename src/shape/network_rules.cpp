@@ -64,6 +64,7 @@ std::optional<std::vector<Window>> windows_of(const Node& node, const Dims& kern
     return std::nullopt;
   }
   std::vector<Window> windows;
+  windows.reserve(count);
   for (size_t axis = 0; axis < count; ++axis) {
     windows.push_back({(*data.dims)[axis + 2], (kernel[axis] - 1) * dilations[axis] + 1,
                        strides[axis], pads[axis], pads[count + axis]});
@@ -142,7 +143,7 @@ Facts global_pool(const Node& node) {
 
 /// `floor(size * scale)`, where single and double precision agree on it.
 std::optional<Dim> scaled_size(const Dim& size, double scale) {
-  if (!(scale > 0 && scale < 65536)) return std::nullopt;
+  if (std::isnan(scale) || scale <= 0 || scale >= 65536) return std::nullopt;
   if (size.is_constant()) {
     const double wide = std::floor(static_cast<double>(size.offset()) * scale);
     const float narrow = std::floor(static_cast<float>(size.offset()) * static_cast<float>(scale));

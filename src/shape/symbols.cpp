@@ -47,7 +47,7 @@ std::optional<Dims> elements_of(const Value* value) {
   const int64_t count = element_count(*sizes);
   if (count > Fact::kMaxContents) return std::nullopt;
   Dims elements;
-  for (size_t index = 0; index < static_cast<size_t>(count); ++index) {
+  for (size_t index = 0; std::cmp_less(index, count); ++index) {
     elements.emplace_back(Atom{
         .kind = Atom::Kind::UnknownElement, .key = symbol_key(value, index), .bounds = fact.range});
   }

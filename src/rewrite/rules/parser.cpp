@@ -96,9 +96,10 @@ class Parser {
     } else if (!tokens_.accept("if")) {
       tokens_.expected(R"("if", "let" or "=>")");
     }
-    const auto start = tokens_.peek().text.begin();
+    const char* start = std::to_address(tokens_.peek().text.begin());
     step.value = parse_checked_expression();
-    step.reason = "not proven: " + std::string(start, tokens_.previous().text.end());
+    step.reason =
+        "not proven: " + std::string(start, std::to_address(tokens_.previous().text.end()));
     if (!step.name.empty()) expressions_.bind(step.name);
     return step;
   }

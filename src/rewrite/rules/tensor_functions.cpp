@@ -78,7 +78,8 @@ std::optional<Capacity> capacity(DataType type) {
 Item fits_in(Arguments arguments, const Node& /*root*/) {
   const Fact& known = fact(arguments[0]);
   const auto number = as_number(arguments[1]);
-  if (!number || !(*number >= 0 && *number < 256)) return Unknown();
+  const bool is_type = number && *number >= 0 && *number < 256;
+  if (!is_type) return Unknown();
   const auto from = capacity(known.type);
   const auto to = capacity(static_cast<DataType>(static_cast<int>(*number)));
   if (!from || !to) return Unknown();
