@@ -75,9 +75,10 @@ Tensor window_sums(const Window& window, const Tensor& x) {
 
 int64_t column_major(const Window& window, int64_t pixel) {
   int64_t result = 0;
-  for (auto axis = window.axes().rbegin(); axis != window.axes().rend(); ++axis) {
-    result = (result * axis->image) + (pixel % axis->image);
-    pixel /= axis->image;
+  for (size_t index = window.axes().size(); index > 0; --index) {
+    const int64_t size = window.axes()[index - 1].image;
+    result = (result * size) + (pixel % size);
+    pixel /= size;
   }
   return result;
 }
