@@ -188,6 +188,12 @@ class GraphReader {
     }
   }
 
+  Value& define_constant(const std::string& name, Tensor data) {
+    Value& value = define(graph_.add_constant(name, std::move(data)));
+    value.is_outermost = graph_.owner() == nullptr;
+    return value;
+  }
+
   void read_initializer(const std::string& name, onnx::TensorProto& proto) {
     Tensor data = take_tensor(proto, reading_.store);
     Value* value = find_here(name);
@@ -196,7 +202,7 @@ class GraphReader {
     if (value != nullptr && value->kind() == Value::Kind::Input && !value->data) {
       value->data = std::move(data);
     } else {
-      value = &define(graph_.add_constant(name, std::move(data)));
+      value = &define_constant(name, std::move(data));
     }
     proto.clear_name();
     value->data_extras = proto.SerializeAsString();
@@ -253,12 +259,11 @@ class GraphReader {
     AttributeProto& attribute = *proto.mutable_attribute(0);
     if (kind_of(attribute) != AttributeProto::TENSOR) {
       const AttributeValue value = take_attribute(attribute, reading_.store).value;
-      define(graph_.add_constant(proto.output(0), as_tensor(value)));
+      define_constant(proto.output(0), as_tensor(value));
       return;
     }
     onnx::TensorProto& tensor = *attribute.mutable_t();
-    Value& value =
-        define(graph_.add_constant(proto.output(0), take_tensor(tensor, reading_.store)));
+    Value& value = define_constant(proto.output(0), take_tensor(tensor, reading_.store));
     tensor.clear_name();
     value.data_extras = tensor.SerializeAsString();
   }

@@ -96,7 +96,8 @@ void Layout::survey(const Graph& graph) {
 
 void Layout::note_use(Value& value, const Graph& user) {
   if (!value.is_constant() && value.kind() != Value::Kind::Opaque) return;
-  const auto [entry, is_new] = homes_.try_emplace(&value, &user);
+  const auto [entry, is_new] =
+      homes_.try_emplace(&value, value.is_outermost ? &user.root() : &user);
   if (is_new) maker_.reserve(value.name);
   const Graph*& home = entry->second;
   while (!home->encloses(user)) home = &home->owner()->graph();

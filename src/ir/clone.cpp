@@ -53,6 +53,7 @@ class Copier {
     copy.data = source.data;
     copy.extras = source.extras;
     copy.data_extras = source.data_extras;
+    copy.is_outermost = keep_ids_ && source.is_outermost;
     // Facts about a body hold in its own scope, for the arguments that it had there.
     if (keep_ids_) copy.fact = source.fact;
     bind(&source, &copy);

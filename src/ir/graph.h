@@ -65,6 +65,9 @@ class Value {
   /// The serialized rest of the ValueInfoProto, and of the TensorProto that held `data`.
   std::string extras;
   std::string data_extras;
+  /// The file had this constant in its root graph, so it is written there even if only one subgraph
+  /// reads it. Runtimes choose their kernels by that.
+  bool is_outermost = false;
 
  private:
   friend class Graph;

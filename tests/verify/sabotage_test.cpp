@@ -112,6 +112,7 @@ TEST_CASE("a rewrite that is wrong twice is left out everywhere") {
 
 TEST_CASE("the reruns are bounded") {
   std::vector<Edit> edits;
+  edits.reserve(20);
   for (int index = 0; index < 20; ++index) edits.push_back({"y", "x", std::to_string(index)});
   const verify::Report report = verify_edits(kChain, edits);
   CHECK(report.verdict == Verdict::Failed);
