@@ -32,6 +32,7 @@ Outcome fix_slice_bounds(Node& node, Rewriter& rewriter);
 Outcome fix_resize_scales(Node& node, Rewriter& rewriter);
 Outcome split_into_chunks(Node& node, Rewriter& rewriter);
 Outcome merge_layouts(Node& node, Rewriter& rewriter);
+Outcome distribute_batch_norm(Node& node, Rewriter& rewriter);
 Outcome merge_concats(Node& node, Rewriter& rewriter);
 Outcome cancel_layouts(Node& node, Rewriter& rewriter);
 Outcome merge_into_split(Node& node, Rewriter& rewriter);

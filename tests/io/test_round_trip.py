@@ -171,3 +171,14 @@ def test_raw_data_of_the_wrong_size_is_refused(tool, tmp_path, size):
     refusal = tool(tmp_path / "in.onnx", tmp_path / "out.onnx", status=2).stderr
     assert f'in.onnx: initializer "w": float[3] needs 12 bytes of data, but has {size}' in refusal
     assert not (tmp_path / "out.onnx").exists()
+
+
+def test_a_constant_stays_in_the_graph_that_had_it(rewrite):
+    model = parse("""g (bool c, float[2] x) => (float[2] y) <float[2] outer = {2, 3}> {
+        y = If(c) <then_branch = a () => (float[2] p) { p = Mul(x, outer) },
+                   else_branch = b () => (float[2] q) <float[2] inner = {4, 5}> {
+                       q = Add(x, inner) }> }""")
+    graph = rewrite(model).graph
+    assert [tensor.name for tensor in graph.initializer] == ["outer"]
+    branches = {a.name: [t.name for t in a.g.initializer] for a in graph.node[0].attribute}
+    assert branches == {"then_branch": [], "else_branch": ["inner"]}

@@ -25,6 +25,12 @@ SIZES = [{"N": 1, "M": 1}, {"N": 2, "M": 5}, {"N": 6, "M": 3}]
 VECTOR = "float[N] x"
 MATRIX = "float[N,M] x"
 IMAGE = "float[1,2,N,M] x"
+NORMALISED_PARTS = """
+    first = Constant <value = float[1,2,1,1] {0.5, -2}> () a = Conv(x, first)
+    second = Constant <value = float[1,2,1,1] {3, 0.25}> () b = %s
+    s = Constant <value = float[2] {0.5, 4}> () c = Concat <axis = 1> (a, b)
+    y = BatchNormalization(c, s, s, s, s)
+"""
 
 
 @dataclass
@@ -135,6 +141,10 @@ CASES = [
     Case("unroll_loops", VECTOR, f"y = Loop(i2, yes, x) {loop_body('Neg(v)')}", None),
     Case("unroll_loops", VECTOR,
          f"y = Loop(i2, yes, i1) {loop_body('Add(v, v)', 'Less(i, i0)')}", None),
+
+    Case("distribute_batch_norm", IMAGE, NORMALISED_PARTS % "Conv(x, second)",
+         "Conv Conv BatchNormalization BatchNormalization Concat"),
+    Case("distribute_batch_norm", IMAGE, NORMALISED_PARTS % "Relu(a)", None),
 
     Case("merge_concats", MATRIX,
          "a = Concat <axis = 1> (x, x) y = Concat <axis = -1> (a, x)", "Concat"),

@@ -98,8 +98,8 @@ Data run_tf_idf_vectorizer(const Call& call) {
 
   const int64_t length = input.sizes().back();
   const int64_t width = add_sizes(std::ranges::max(columns), 1);
-  Ints sizes = input.sizes();
-  sizes.back() = width;
+  Ints sizes(input.sizes().begin(), input.sizes().end() - 1);
+  sizes.push_back(width);
   Tensor result = Tensor::zeros(DataType::Float, sizes);
   for (int64_t row = 0; row * length < input.count(); ++row) {
     const Ints counts = counter.count(std::span(tokens.text).subspan(row * length, length));
