@@ -7,6 +7,7 @@
 #include <atomic>
 #include <fstream>
 #include <new>
+#include <utility>
 
 #include "ir/error.h"
 

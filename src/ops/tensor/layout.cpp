@@ -19,7 +19,7 @@ Data run_transpose(const Call& call) {
   const Tensor& input = call.tensor(0);
   Ints reversed(input.sizes().size());
   std::iota(reversed.rbegin(), reversed.rend(), 0);
-  const auto perm = call.node.get<Ints>("perm", std::move(reversed));
+  const auto perm = call.node.get<Ints>("perm", reversed);
   if (std::ssize(perm) != input.rank() || std::ranges::any_of(perm, [](auto a) { return a < 0; })) {
     fail("perm [{}] does not fit {}", fmt::join(perm, ","), describe(input));
   }
