@@ -18,6 +18,17 @@ enum class VerifyLevel : uint8_t { None, Default, Full };
 /// Internal leaves the names of the model's inputs and outputs alone.
 enum class Renaming : uint8_t { None, Internal, All };
 
+/// A value at which the graph is cut.
+struct CutPoint {
+  std::string name;
+  /// The element type that it has from outside, if that is not its own.
+  std::optional<DataType> type = std::nullopt;
+};
+
+/// Reads NAME or NAME:DTYPE, where DTYPE is ONNX's name of a type, `fp16`, `fp32` or `fp64`.
+/// Anything else after a colon belongs to the name, as in "x:0".
+CutPoint parse_cut_point(std::string_view text);
+
 /// Wherever inputs go by name, the empty name stands for the only input.
 struct RewriteOptions {
   std::vector<std::filesystem::path> rule_files = {};
@@ -31,6 +42,17 @@ struct RewriteOptions {
   Renaming rename_identifiers = Renaming::None;
   /// The bytes of constants that one edit may add even if earlier edits have saved nothing.
   std::optional<int64_t> max_fold_growth = std::nullopt;
+
+  /// The values that become the model's inputs and outputs; empty to keep those that it has.
+  std::vector<CutPoint> inputs = {};
+  std::vector<CutPoint> outputs = {};
+  std::vector<std::string> drop_outputs = {};
+  /// The version of the standard operators to convert to, up or down.
+  std::optional<int> opset = std::nullopt;
+  /// Float16 or Float: the type to store weights and compute in.
+  std::optional<DataType> dtype = std::nullopt;
+  /// Give that type to the model's inputs and outputs too.
+  bool convert_io = false;
 
   /// These replace what the model declares. `dims` gives a size to every axis of a name.
   std::map<std::string, std::vector<Axis>> input_shapes = {};
