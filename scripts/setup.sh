@@ -11,12 +11,12 @@ die() {
   exit 2
 }
 
-# Runs a command while no other script is setting up this checkout.
+# exclusively FILE COMMAND...: runs it while no other script is setting up what FILE describes.
 exclusively() {
   (
     flock 9
-    "$@"
-  ) 9<"$root/CMakeLists.txt" >&2
+    "${@:2}"
+  ) 9<"$root/$1" >&2
 }
 
 create_with_rattler() {
@@ -52,7 +52,7 @@ use_environment() {
   if [[ -n ${ONNX_REWRITE_ENV:-} ]]; then
     [[ -x $prefix/bin/g++ ]] || die "ONNX_REWRITE_ENV names $prefix, which has no bin/g++"
   else
-    exclusively create_environment
+    exclusively environment.yml create_environment
   fi
   export PATH=$prefix/bin:$PATH
 }
@@ -67,8 +67,13 @@ create_venv() {
 
 # Puts Python with the test packages and linters on PATH.
 use_venv() {
-  exclusively create_venv
+  exclusively tests/requirements.txt create_venv
   export PATH=$venv/bin:$PATH
+}
+
+# The interpreter that PYTHON or python3 is, or that it is a venv of.
+base_python() {
+  "${PYTHON:-python3}" -c 'import os, sys; print(os.path.realpath(sys.executable))'
 }
 
 configure_build() {
@@ -90,5 +95,5 @@ build_targets() {
 
 # build TARGET...
 build() {
-  exclusively build_targets "$@"
+  exclusively CMakeLists.txt build_targets "$@"
 }
