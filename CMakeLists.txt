@@ -24,14 +24,16 @@ find_package(CLI11 CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
-find_package(OpenBLAS CONFIG REQUIRED)
 find_package(TBB CONFIG REQUIRED)
 find_package(Eigen3 CONFIG REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
 
 # Fused multiply-adds would make folded weights depend on the compiler's choices.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+# Otherwise Abseil's 80 libraries are searched first for every symbol, which slows each start.
+add_link_options(LINKER:--as-needed)
 
+include(cmake/blas.cmake)
 include(cmake/layer.cmake)
 
 # Each layer may use only those that it names, and theirs.
@@ -39,7 +41,7 @@ add_layer(ir src/ir USES fmt::fmt)
 add_layer(io src/io USES ir HIDES ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
 add_layer(schema src/schema USES io HIDES ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
 include(cmake/schema_list.cmake)
-add_layer(ops src/ops USES ir HIDES ${OpenBLAS_LIBRARIES} TBB::tbb Eigen3::Eigen)
+add_layer(ops src/ops USES ir HIDES blas TBB::tbb Eigen3::Eigen)
 add_layer(eval src/eval USES ops schema)
 add_layer(shape src/shape USES eval)
 add_layer(rewrite src/rewrite USES shape HIDES ${XXHASH_LIBRARY})
@@ -63,9 +65,10 @@ target_sources(passes PRIVATE ${PROJECT_BINARY_DIR}/builtin_rules.cpp)
 file(GLOB app_sources CONFIGURE_DEPENDS apps/onnx-rewrite/*.cpp)
 add_executable(onnx-rewrite ${app_sources})
 target_link_libraries(onnx-rewrite PRIVATE api CLI11::CLI11 spdlog::spdlog)
+# To compile faster: CLI11's implementation is only in cli11.cpp, and flags need little optimising.
+target_compile_definitions(onnx-rewrite PRIVATE CLI11_COMPILE)
+target_compile_options(onnx-rewrite PRIVATE -O1)
 target_precompile_headers(onnx-rewrite PRIVATE ${common_headers} <CLI/CLI.hpp>)
-# Otherwise Abseil's 80 libraries are searched first for every symbol, which slows each start.
-target_link_options(onnx-rewrite PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--as-needed>)
 
 if(ONNX_REWRITE_TESTS)
   enable_testing()

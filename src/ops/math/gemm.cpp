@@ -10,18 +10,7 @@
 #include "ops/parallel.h"
 
 namespace onnx_rewrite::ops::numeric {
-
-// OpenBLAS exports this, but no header declares it.
-extern "C" int blas_thread_shutdown_();  // NOLINT(readability-identifier-naming)
-
 namespace {
-
-// OpenBLAS starts its threads when it is loaded, and they spin while they wait. We never use them:
-// how it splits a product, and so how it rounds, would depend on their number.
-[[maybe_unused]] const int kBlasThreadsStopped = []() noexcept {
-  openblas_set_num_threads(1);
-  return blas_thread_shutdown_();
-}();
 
 // A larger tile repacks its operands less often; a smaller one stays in the cache.
 constexpr int64_t kLargestTile = 512;
