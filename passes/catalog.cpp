@@ -1,9 +1,11 @@
 #include "passes/catalog.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <fstream>
 #include <iterator>
 
+#include "io/file_error.h"
 #include "ir/error.h"
 #include "passes/builtin_rules.h"
 #include "passes/passes.h"
@@ -28,7 +30,8 @@ Catalog::Catalog() {
 void Catalog::add_rule_file(const std::filesystem::path& path) {
   std::ifstream stream(path, std::ios::binary);
   if (!stream || std::filesystem::is_directory(path)) {
-    fail("{}: cannot read this rule file", path.string());
+    const int code = stream ? EISDIR : errno;
+    throw io::FileError(path, code, path.string() + ": cannot read this rule file");
   }
   add_rules(std::string(std::istreambuf_iterator<char>(stream), {}), path.string());
 }
@@ -72,6 +75,14 @@ void Catalog::select(const Strings& only, const Strings& skipped) {
 
 void Catalog::enable(std::string_view name) {
   find(name).is_enabled = true;
+}
+
+void Catalog::exempt(std::string_view name, std::function<bool(const Node&)> is_exempt) {
+  auto& at_node = find(name).rewrite.at_node;
+  at_node = [pass = std::move(at_node), is_exempt = std::move(is_exempt)](
+                Node& node, rewrite::Rewriter& rewriter) {
+    return is_exempt(node) ? rewrite::Outcome() : pass(node, rewriter);
+  };
 }
 
 std::vector<Catalog::Entry> Catalog::entries() const {

@@ -34,6 +34,8 @@ class Catalog {
   /// Enables `only` alone, unless it is empty, and disables `skipped`. Throws on an unknown name.
   void select(const Strings& only, const Strings& skipped);
   void enable(std::string_view name);
+  /// Keeps a pass that works at single nodes away from some of them.
+  void exempt(std::string_view name, std::function<bool(const Node&)> is_exempt);
 
   std::vector<Entry> entries() const;
   /// In the order in which they are tried.

@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 
+#include "api/input_data.h"
 #include "diff/statement.h"
 #include "io/tensor_file.h"
 #include "ir/error.h"
@@ -26,9 +27,14 @@ inline report::ModelFigures figures_of(const Model& model, const std::filesystem
 
 inline verify::GivenInputs given_inputs(const Model& model,
                                         const std::map<std::string, Ints>& shapes,
-                                        const std::map<std::string, std::filesystem::path>& files) {
+                                        const std::map<std::string, InputData>& data) {
   verify::GivenInputs given = {shapes};
-  for (const auto& [name, file] : files) {
+  for (const auto& [name, input] : data) {
+    if (const auto* tensor = std::get_if<Tensor>(&input)) {
+      given.data[name] = *tensor;
+      continue;
+    }
+    const auto& file = std::get<std::filesystem::path>(input);
     const Datum datum = io::load_datum(file);
     if (!std::holds_alternative<Tensor>(datum)) fail("{} holds no tensor", file.string());
     given.data[name] = std::get<Tensor>(datum);

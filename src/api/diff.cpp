@@ -62,13 +62,13 @@ DiffVerdict verdict_from(const report::Behaviour& behaviour) {
 
 }  // namespace
 
-DiffResult diff_files(const std::filesystem::path& before, const std::filesystem::path& after,
+DiffResult diff_files(const io::Source& before, const io::Source& after,
                       const DiffOptions& options) {
   const auto announce = [&](std::string_view activity) {
     if (options.progress) options.progress(activity);
   };
   ops::set_thread_count(options.threads);
-  DiffResult result = {{before}, {after}, options.normalize};
+  DiffResult result = {{before.path}, {after.path}, options.normalize};
   announce("loading");
   io::LoadedModel first = io::load_model(before);
   io::LoadedModel second = io::load_model(after);

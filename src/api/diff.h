@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "api/input_data.h"
+#include "io/source.h"
 #include "report/diff_result.h"
 
 namespace onnx_rewrite {
@@ -23,7 +25,7 @@ struct DiffOptions {
 
   /// By the names of the first model's inputs; the rest is as in RewriteOptions.
   std::map<std::string, std::vector<int64_t>> test_shapes = {};
-  std::map<std::string, std::filesystem::path> test_inputs = {};
+  std::map<std::string, InputData> test_inputs = {};
   uint64_t seed = 0;
   std::optional<double> rtol = std::nullopt;
   std::optional<double> atol = std::nullopt;
@@ -34,7 +36,7 @@ struct DiffOptions {
 using DiffResult = report::DiffResult;
 
 /// Throws Error on bad input.
-DiffResult diff_files(const std::filesystem::path& before, const std::filesystem::path& after,
+DiffResult diff_files(const io::Source& before, const io::Source& after,
                       const DiffOptions& options = {});
 
 }  // namespace onnx_rewrite

@@ -14,7 +14,7 @@ namespace {
 /// What has become of each name that the inputs' axes had.
 using AxesByName = std::map<std::string, Axis>;
 
-void declare_shape(Value& input, const std::vector<Axis>& shape, AxesByName& renaming) {
+void declare_shape(Value& input, std::vector<Axis> shape, AxesByName& renaming) {
   Type& type = input.declared;
   if (type.kind != TypeKind::Tensor) fail(R"(input "{}" is not a tensor)", input.name);
   if (type.shape && type.shape->size() != shape.size()) {
@@ -22,9 +22,10 @@ void declare_shape(Value& input, const std::vector<Axis>& shape, AxesByName& ren
          type.shape->size(), shape.size());
   }
   for (size_t axis = 0; type.shape && axis < shape.size(); ++axis) {
+    if (shape[axis] == Axis()) shape[axis] = (*type.shape)[axis];
     renaming.emplace((*type.shape)[axis].name, shape[axis]);
   }
-  type.shape = shape;
+  type.shape = std::move(shape);
 }
 
 void substitute(Type& type, const AxesByName& renaming) {

@@ -226,11 +226,11 @@ void add_tensors(const Model& model, Inspection& inspection) {
 
 }  // namespace
 
-Inspection inspect_file(const std::filesystem::path& path, const InspectOptions& options) {
-  io::LoadedModel loaded = io::load_model(path);
+Inspection inspect_file(const io::Source& source, const InspectOptions& options) {
+  io::LoadedModel loaded = io::load_model(source);
   Model& model = loaded.model;
   declare_input_shapes(model, {.input_shapes = options.input_shapes, .dims = options.dims});
-  Inspection inspection = {.figures = figures_of(model, path),
+  Inspection inspection = {.figures = figures_of(model, source.path),
                            .ir_version = model.ir_version,
                            .producer_name = model.producer_name,
                            .producer_version = model.producer_version,

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <map>
 #include <string>
 #include <vector>
 
+#include "io/source.h"
 #include "report/inspection.h"
 
 namespace onnx_rewrite {
@@ -21,6 +21,6 @@ struct InspectOptions {
 using Inspection = report::Inspection;
 
 /// Reads no weights. Throws Error on bad input.
-Inspection inspect_file(const std::filesystem::path& path, const InspectOptions& options = {});
+Inspection inspect_file(const io::Source& source, const InspectOptions& options = {});
 
 }  // namespace onnx_rewrite

@@ -2,8 +2,10 @@
 
 #include "api/common.h"
 #include "api/input_shapes.h"
+#include "api/peer_options.h"
 #include "api/recorder.h"
 #include "api/repair.h"
+#include "io/context.h"
 #include "io/model_file.h"
 #include "io/output_file.h"
 #include "ir/error.h"
@@ -25,36 +27,42 @@ passes::Catalog catalog_with(const std::vector<fs::path>& rule_files) {
 
 passes::Catalog selected_catalog(const RewriteOptions& options) {
   passes::Catalog catalog = catalog_with(options.rule_files);
-  catalog.select(options.passes, options.skip);
+  select_passes(catalog, options);
   if (options.inline_functions) catalog.enable("inline_functions");
   return catalog;
 }
 
 class Pipeline {
  public:
-  Pipeline(fs::path input, fs::path output, const RewriteOptions& options)
+  /// With `memory`, the model goes there, and `output` is only a name.
+  Pipeline(io::Source input, fs::path output, io::EncodedModel* memory,
+           const RewriteOptions& options)
       : input_(std::move(input)),
         output_(std::move(output)),
+        memory_(memory),
         options_(options),
         catalog_(selected_catalog(options)) {}
 
   RewriteResult run() {
     announce("loading");
-    io::LoadedModel loaded = io::load_model(input_);
-    io::check_writable(output_);
-    result_.before = figures_of(loaded.model, input_);
+    io::LoadedModel loaded = io::load_model(input_, options_.initializer_inputs);
+    if (memory_ == nullptr) io::check_writable(output_);
+    result_.before = figures_of(loaded.model, input_.path);
     result_.before.bytes = loaded.file_bytes;
     result_.dropped_inputs = std::move(loaded.dropped_inputs);
 
-    Model model = transform_naming_the_file(std::move(loaded.model));
+    std::set<std::string> typed;
+    if (!options_.add_value_info) typed = names_with_value_info(loaded.model);
+    Model model = io::in_file(input_.path, [&] { return transform(std::move(loaded.model)); });
+    if (!options_.add_value_info) keep_value_info_of(model, typed);
     result_.after = figures_of(model, output_);
     if (may_write()) {
       announce("writing");
       rename_identifiers(model, options_.rename_identifiers, result_);
       const io::SaveOptions how = {
           options_.constants_as_nodes ? io::ConstantForm::Nodes : io::ConstantForm::Initializers,
-          options_.external_data || loaded.had_external_data};
-      result_.after.bytes = io::save_model(model, output_, how);
+          options_.external_data || loaded.had_external_data, options_.external_data_above};
+      result_.after.bytes = save(model, how);
       result_.written = true;
     }
     return std::move(result_);
@@ -65,14 +73,10 @@ class Pipeline {
     if (options_.progress) options_.progress(activity);
   }
 
-  Model transform_naming_the_file(Model model) {
-    try {
-      return transform(std::move(model));
-    } catch (const Error& cause) {
-      Error error(fmt::format("{}: {}", input_.string(), cause.what()));
-      error.notes = cause.notes;
-      throw error;  // NOLINT(misc-throw-by-value-catch-by-reference)
-    }
+  uint64_t save(const Model& model, const io::SaveOptions& how) {
+    if (memory_ == nullptr) return io::save_model(model, output_, how);
+    *memory_ = io::in_file(output_, [&] { return io::serialize_model(model, how.constants); });
+    return memory_->model.size() + memory_->data.size();
   }
 
   /// Everything between loading and saving.
@@ -143,8 +147,9 @@ class Pipeline {
            (verdict == verify::Verdict::PartlyVerified && !options_.strict);
   }
 
-  fs::path input_;
+  io::Source input_;
   fs::path output_;
+  io::EncodedModel* memory_;
   const RewriteOptions& options_;
   passes::Catalog catalog_;
   /// Those of the latest attempt.
@@ -152,20 +157,31 @@ class Pipeline {
   RewriteResult result_;
 };
 
-}  // namespace
-
-RewriteResult rewrite_file(const fs::path& input, const fs::path& output,
-                           const RewriteOptions& options) {
+RewriteResult run_pipeline(const io::Source& input, const fs::path& output,
+                           io::EncodedModel* memory, const RewriteOptions& options) {
   try {
     if (options.strict && options.verify == VerifyLevel::None) {
       fail("strict verification was asked for, but verification is turned off");
     }
     ops::set_thread_count(options.threads);
-    return Pipeline(input, output, options).run();
+    return Pipeline(input, output, memory, options).run();
   } catch (Error& error) {
-    error.notes.emplace_back("no output was written");
+    if (memory == nullptr) error.notes.emplace_back("no output was written");
     throw;
   }
+}
+
+}  // namespace
+
+RewriteResult rewrite_file(const io::Source& input, const fs::path& output,
+                           const RewriteOptions& options) {
+  return run_pipeline(input, output, nullptr, options);
+}
+
+RewriteResult rewrite_in_memory(const io::Source& input, io::EncodedModel& output,
+                                const RewriteOptions& options) {
+  if (options.external_data) fail("external data was asked for, but no file is written");
+  return run_pipeline(input, "<result>", &output, options);
 }
 
 std::vector<PassInfo> list_passes(const std::vector<fs::path>& rule_files) {

@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "api/input_data.h"
+#include "io/model_file.h"
 #include "ir/type.h"
 #include "report/rewrite_result.h"
 
@@ -29,6 +31,12 @@ struct CutPoint {
 /// Anything else after a colon belongs to the name, as in "x:0".
 CutPoint parse_cut_point(std::string_view text);
 
+/// No constant of more than `bytes` is folded from these operators; without any, from all.
+struct FoldLimit {
+  int64_t bytes = 0;
+  std::vector<std::string> operators = {};
+};
+
 /// Wherever inputs go by name, the empty name stands for the only input.
 struct RewriteOptions {
   std::vector<std::filesystem::path> rule_files = {};
@@ -42,6 +50,8 @@ struct RewriteOptions {
   Renaming rename_identifiers = Renaming::None;
   /// The bytes of constants that one edit may add even if earlier edits have saved nothing.
   std::optional<int64_t> max_fold_growth = std::nullopt;
+  std::optional<FoldLimit> fold_limit = std::nullopt;
+  io::InitializerInputs initializer_inputs = io::InitializerInputs::Auto;
 
   /// The values that become the model's inputs and outputs; empty to keep those that it has.
   std::vector<CutPoint> inputs = {};
@@ -54,16 +64,17 @@ struct RewriteOptions {
   /// Give that type to the model's inputs and outputs too.
   bool convert_io = false;
 
-  /// These replace what the model declares. `dims` gives a size to every axis of a name.
+  /// These replace what the model declares, except by an axis with neither size nor name. `dims`
+  /// gives a size to every axis of a name.
   std::map<std::string, std::vector<Axis>> input_shapes = {};
   std::map<std::string, int64_t> dims = {};
 
   VerifyLevel verify = VerifyLevel::Default;
   /// Write nothing that is only partly verified.
   bool strict = false;
-  /// Shapes and data (.npy or .pb) to verify on, besides those that the verifier chooses.
+  /// Shapes and data to verify on, besides those that the verifier chooses.
   std::map<std::string, std::vector<int64_t>> test_shapes = {};
-  std::map<std::string, std::filesystem::path> test_inputs = {};
+  std::map<std::string, InputData> test_inputs = {};
   uint64_t seed = 0;
   std::optional<double> rtol = std::nullopt;
   std::optional<double> atol = std::nullopt;
@@ -71,6 +82,9 @@ struct RewriteOptions {
   /// Write Constant nodes in place of initializers.
   bool constants_as_nodes = false;
   bool external_data = false;
+  uint64_t external_data_above = UINT64_MAX;
+  /// Write value_info for values that had none.
+  bool add_value_info = true;
   /// Names of nodes, or of their results, whose fate the result is to tell.
   std::vector<std::string> explain = {};
   /// Keep the text of every edit in the result, for a page to draw.
@@ -86,8 +100,12 @@ using RewriteResult = report::RewriteResult;
 /// Loads, repairs, simplifies, verifies and saves a model; `input` may be `output`. If verification
 /// fails, the result says so and nothing is written. Bad input throws Error, and nothing is
 /// written.
-RewriteResult rewrite_file(const std::filesystem::path& input, const std::filesystem::path& output,
+RewriteResult rewrite_file(const io::Source& input, const std::filesystem::path& output,
                            const RewriteOptions& options = {});
+
+/// The same, but what would be written is left in `output`, which refers to the input's weights.
+RewriteResult rewrite_in_memory(const io::Source& input, io::EncodedModel& output,
+                                const RewriteOptions& options = {});
 
 struct PassInfo {
   std::string name;

@@ -57,25 +57,41 @@ InputFiles find_input_files(const Model& model, const RunOptions& options) {
   return files;
 }
 
+std::map<const Value*, Datum> given_data(const Model& model, const RunOptions& options) {
+  std::map<const Value*, Datum> data;
+  for (const auto& [input, file] : find_input_files(model, options)) {
+    data[input] = io::load_datum(file, input->declared);
+  }
+  for (const auto& [name, datum] : options.input_data) {
+    const Value& input = verify::input_named(model, name);
+    if (input.declared.kind == TypeKind::Tensor && !std::holds_alternative<Tensor>(datum)) {
+      fail("input {:?} is {}, so it needs a tensor", input.name, describe(input.declared));
+    }
+    if (!data.emplace(&input, datum).second) fail("input {:?} is given twice", input.name);
+  }
+  return data;
+}
+
 Data gather_inputs(const Model& model, const RunOptions& options) {
-  const InputFiles files = find_input_files(model, options);
+  const std::map<const Value*, Datum> data = given_data(model, options);
   verify::GivenInputs given = {{options.input_sizes.begin(), options.input_sizes.end()}};
   Data inputs;
   bool draws = false;
   for (const Value* input : model.graph->inputs()) {
     Datum& datum = inputs.emplace_back();
-    if (!files.contains(input)) {
+    if (!data.contains(input)) {
+      if (!input->data && !options.draw_missing) fail("input {:?} is not given", input->name);
       draws = draws || !input->data || !given.sizes.empty();
       continue;
     }
-    datum = io::load_datum(files.at(input), input->declared);
+    datum = data.at(input);
     if (const auto* tensor = std::get_if<Tensor>(&datum)) given.data[input->name] = *tensor;
   }
   given = verify::checked(model, given);
   if (!draws) return inputs;
   Data drawn = verify::seeded_inputs(model, given, options.seed);
   for (size_t index = 0; index < inputs.size(); ++index) {
-    if (!files.contains(model.graph->inputs()[index])) inputs[index] = std::move(drawn[index]);
+    if (!data.contains(model.graph->inputs()[index])) inputs[index] = std::move(drawn[index]);
   }
   return inputs;
 }
@@ -208,19 +224,19 @@ std::vector<Result> evaluate(const Model& model, const RunOptions& options, Stri
 
 }  // namespace
 
-RunReport run_model(const fs::path& path, const RunOptions& options) {
+RunReport run_model(const io::Source& source, const RunOptions& options) {
   ops::set_thread_count(options.threads);
-  const Model model = io::load_model(path).model;
+  const Model model = io::load_model(source).model;
   RunReport report;
   const std::vector<Result> results =
-      io::in_file(path, [&] { return evaluate(model, options, report.not_reached); });
+      io::in_file(source.path, [&] { return evaluate(model, options, report.not_reached); });
   const std::vector<fs::path> files =
       options.output_dir
           ? write_results(results, model.graph->outputs().size(), *options.output_dir, options)
           : std::vector<fs::path>(results.size());
   for (const Result& result : results) {
     report.values.push_back(
-        {result.name, describe_datum(result.datum), files[report.values.size()]});
+        {result.name, describe_datum(result.datum), files[report.values.size()], result.datum});
   }
   return report;
 }

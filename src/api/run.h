@@ -7,7 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include "ir/tensor.h"
+#include "io/source.h"
+#include "ir/datum.h"
 
 namespace onnx_rewrite {
 
@@ -16,6 +17,9 @@ enum class ValueFormat : uint8_t { Npy, Pb };
 /// An empty input name stands for the model's only input.
 struct RunOptions {
   std::vector<std::pair<std::string, std::filesystem::path>> input_files = {};
+  std::vector<std::pair<std::string, Datum>> input_data = {};
+  /// Whether inputs that have neither data nor a default are drawn, or are an error.
+  bool draw_missing = true;
   /// In ONNX's test-data layout, which the outputs then follow: input_0.pb, output_0.pb.
   std::optional<std::filesystem::path> input_dir = {};
   /// For the inputs that are drawn.
@@ -37,6 +41,7 @@ struct ComputedValue {
   std::string description;
   /// Empty if it was not written.
   std::filesystem::path file;
+  Datum datum;
 };
 
 struct RunReport {
@@ -47,6 +52,6 @@ struct RunReport {
 };
 
 /// Evaluates the model once. Throws Error, and then has written nothing unless writing failed.
-RunReport run_model(const std::filesystem::path& path, const RunOptions& options = {});
+RunReport run_model(const io::Source& source, const RunOptions& options = {});
 
 }  // namespace onnx_rewrite

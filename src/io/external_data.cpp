@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "io/context.h"
+#include "io/file_error.h"
 #include "io/mix_ups.h"
 
 namespace onnx_rewrite::io {
@@ -84,8 +85,9 @@ fs::path ExternalData::resolve(const std::string& location) const {
   std::error_code error;
   const fs::path target = fs::canonical(path, error);
   if (error) {
-    fail_with_note("cannot be read: " + error.message(),
-                   fmt::format("the model's weights belong in {}", path.string()));
+    FileError missing(path, error.value(), "cannot be read: " + error.message());
+    missing.notes.push_back(fmt::format("the model's weights belong in {}", path.string()));
+    throw FileError(std::move(missing));
   }
   // In a Hugging Face cache, the model and its data are both links into one folder of blobs.
   const fs::path linked_model = fs::canonical(model_, error);

@@ -62,6 +62,7 @@ struct Reading {
   bool inputs_list_initializers = false;
   /// Initializers of the main graph that training steps use, and that are thus not constant.
   std::set<std::string> trained = {};
+  InitializerInputs initializer_inputs = InitializerInputs::Auto;
   Strings dropped_inputs = {};
 };
 
@@ -142,8 +143,12 @@ class GraphReader {
   std::unordered_set<std::string> find_nominal_inputs(const onnx::GraphProto& proto) const {
     std::unordered_set<std::string> initializers;
     if (!reading_.inputs_list_initializers && outer_ != nullptr) return initializers;
+    const auto wish = outer_ == nullptr ? reading_.initializer_inputs : InitializerInputs::Auto;
+    if (wish == InitializerInputs::Overridable) return initializers;
     for (const auto& tensor : proto.initializer()) initializers.insert(tensor.name());
-    if (reading_.inputs_list_initializers) return initializers;
+    if (reading_.inputs_list_initializers || wish == InitializerInputs::Constant) {
+      return initializers;
+    }
     std::unordered_set<std::string_view> listed;
     for (const auto& input : proto.input()) {
       if (initializers.contains(input.name())) listed.insert(input.name());
@@ -369,9 +374,10 @@ class GraphReader {
 }  // namespace
 
 void take_main_graph(onnx::ModelProto& proto, TensorStore& store, Graph& graph,
-                     Strings& dropped_inputs) {
+                     InitializerInputs initializer_inputs, Strings& dropped_inputs) {
   const Strings trained = names_used_in_training(proto);
-  Reading reading = {store, proto.ir_version() < 4, {trained.begin(), trained.end()}};
+  Reading reading = {
+      store, proto.ir_version() < 4, {trained.begin(), trained.end()}, initializer_inputs};
   GraphReader(graph, reading).read(*proto.mutable_graph());
   proto.clear_graph();
   dropped_inputs = std::move(reading.dropped_inputs);

@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <system_error>
 
+#include "io/file_error.h"
 #include "ir/error.h"
 
 namespace onnx_rewrite::io {
@@ -22,6 +23,13 @@ constexpr uint64_t kMinMappedBytes = uint64_t{64} << 10;
 
 // Without O_NONBLOCK, opening a pipe would wait for its writer.
 constexpr int kOpenFlags = O_RDONLY | O_CLOEXEC | O_NONBLOCK;
+
+int open_to_read(const std::filesystem::path& path) {
+  const int descriptor = ::open(path.c_str(), kOpenFlags);
+  if (descriptor >= 0) return descriptor;
+  const int code = errno;
+  throw FileError(path, code, "cannot be read: " + last_system_error());
+}
 
 class SliceSource final : public TensorSource {
  public:
@@ -67,13 +75,15 @@ class InputFile::Access {
   std::optional<InputFile> reopened_;
 };
 
-InputFile::InputFile(std::filesystem::path path)
-    : path_(std::move(path)), descriptor_(::open(path_.c_str(), kOpenFlags)) {
-  if (descriptor_ < 0) fail("cannot be read: {}", last_system_error());
+InputFile::InputFile(const std::filesystem::path& path) : InputFile(path, open_to_read(path)) {}
+
+InputFile::InputFile(std::filesystem::path path, int descriptor)
+    : path_(std::move(path)), descriptor_(descriptor) {
   struct stat status = {};
   if (::fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
     release_descriptor();
-    fail("it is {}", S_ISDIR(status.st_mode) ? "a directory, not a file" : "not a regular file");
+    if (S_ISDIR(status.st_mode)) throw FileError(path_, EISDIR, "it is a directory, not a file");
+    fail("it is not a regular file");
   }
   size_ = static_cast<uint64_t>(status.st_size);
   device_ = status.st_dev;
@@ -132,8 +142,8 @@ Tensor tensor_in_file(DataType type, Ints sizes, FileSlice slice) {
   return Tensor::deferred(type, std::move(sizes), std::move(source));
 }
 
-MappedFile::MappedFile(const std::filesystem::path& path)
-    : file_(std::make_shared<InputFile>(path)) {
+MappedFile::MappedFile(const Source& source)
+    : file_(source.memory ? source.memory : std::make_shared<InputFile>(source.path)) {
   if (file_->size() == 0) fail("the file is empty");
   bytes_ = file_->map(0, file_->size());
 }

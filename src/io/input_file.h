@@ -6,6 +6,7 @@
 #include <span>
 #include <string_view>
 
+#include "io/source.h"
 #include "ir/tensor.h"
 
 namespace onnx_rewrite::io {
@@ -14,7 +15,9 @@ namespace onnx_rewrite::io {
 /// Errors on opening give the cause alone, since the caller knows what the file is for.
 class InputFile {
  public:
-  explicit InputFile(std::filesystem::path path);
+  explicit InputFile(const std::filesystem::path& path);
+  /// Takes over an open descriptor. `path` is only a name then.
+  InputFile(std::filesystem::path path, int descriptor);
   InputFile(const InputFile&) = delete;
   InputFile& operator=(const InputFile&) = delete;
   ~InputFile();
@@ -52,7 +55,7 @@ void expect_byte_count(DataType type, const Ints& sizes, uint64_t bytes);
 /// A whole file, mapped for as long as this lives. Throws Error if the file is empty.
 class MappedFile {
  public:
-  explicit MappedFile(const std::filesystem::path& path);
+  explicit MappedFile(const Source& source);
 
   std::string_view contents() const;
   /// Where a part of `contents()` lies in the file.

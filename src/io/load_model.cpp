@@ -32,12 +32,13 @@ void collect_free_names(const onnx::GraphProto& graph, std::set<std::string>& fr
   free.merge(read);
 }
 
-Model take_model(onnx::ModelProto& proto, TensorStore& store, Strings& dropped_inputs) {
+Model take_model(onnx::ModelProto& proto, TensorStore& store, Strings& dropped_inputs,
+                 InitializerInputs initializer_inputs = InitializerInputs::Auto) {
   Opsets opsets = opsets_from_proto(proto.opset_import());
   // Opsets came with IR 3.
   if (opsets.empty() && proto.ir_version() < 3) opsets[""] = 1;
   Model model(std::move(opsets));
-  take_main_graph(proto, store, *model.graph, dropped_inputs);
+  take_main_graph(proto, store, *model.graph, initializer_inputs, dropped_inputs);
   for (onnx::FunctionProto& function : *proto.mutable_functions()) {
     const auto where = [&] { return fmt::format("function \"{}\"", function.name()); };
     model.functions.push_back(
@@ -134,21 +135,27 @@ Function take_function(onnx::FunctionProto& proto, TensorStore& store,
   return function;
 }
 
-LoadedModel load_model(const std::filesystem::path& path) {
-  return in_file(path, [&] {
+LoadedModel load_model(const Source& source, InitializerInputs initializer_inputs) {
+  return in_file(source.path, [&] {
     google::protobuf::Arena arena;
     auto& proto = *google::protobuf::Arena::Create<onnx::ModelProto>(&arena);
     TensorStore store;
     uint64_t model_bytes = 0;
     {
-      const MappedFile file(path);
+      const MappedFile file(source);
       model_bytes = file.contents().size();
       parse_model(file, proto, store);
     }
-    const ExternalData& external = store.external.emplace(path);
+    if (!source.memory) store.external.emplace(source.path);
     Strings dropped_inputs;
-    Model model = take_model(proto, store, dropped_inputs);
-    return LoadedModel{std::move(model), model_bytes + external.total_bytes(), external.is_used(),
+    Model model = take_model(proto, store, dropped_inputs, initializer_inputs);
+    // Before IR 4, the constants would have to be written as inputs again.
+    if (initializer_inputs == InitializerInputs::Constant && !dropped_inputs.empty()) {
+      model.ir_version = std::max<int64_t>(model.ir_version, 4);
+    }
+    const bool has_data = store.external && store.external->is_used();
+    return LoadedModel{std::move(model),
+                       model_bytes + (has_data ? store.external->total_bytes() : 0), has_data,
                        std::move(dropped_inputs)};
   });
 }

@@ -6,6 +6,9 @@
 #include <string_view>
 #include <vector>
 
+#include "io/initializer_inputs.h"
+#include "io/rope.h"
+#include "io/source.h"
 #include "ir/model.h"
 
 namespace onnx_rewrite::io {
@@ -21,7 +24,8 @@ struct LoadedModel {
 
 /// Reads the structure and leaves large tensors deferred, in their files.
 /// Throws Error, naming the file, the node and the cause.
-LoadedModel load_model(const std::filesystem::path& path);
+LoadedModel load_model(const Source& source,
+                       InitializerInputs initializer_inputs = InitializerInputs::Auto);
 
 /// Parses ONNX's text syntax.
 Model parse_model_text(std::string_view text);
@@ -32,7 +36,18 @@ struct SaveOptions {
   ConstantForm constants = ConstantForm::Initializers;
   /// Large tensors go to PATH.data. They also do if the model is over protobuf's 2 GiB.
   bool external_data = false;
+  /// And if it is over this many bytes.
+  uint64_t external_data_above = UINT64_MAX;
 };
+
+struct EncodedModel {
+  Rope model;
+  /// The external data, if there is any.
+  Rope data;
+};
+
+/// What would be saved. It has external data only if it is over protobuf's 2 GiB.
+EncodedModel serialize_model(const Model& model, ConstantForm constants);
 
 /// Replaces `path` only once the new file is complete; it may be the file that was loaded.
 /// Each value's `declared` type becomes its value_info. Returns the bytes written.

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "io/context.h"
-#include "io/input_file.h"
+#include "io/file_error.h"
 
 namespace onnx_rewrite::io {
 namespace {
@@ -19,8 +19,10 @@ namespace fs = std::filesystem;
 // Bounds the wait between an interrupt and its effect.
 constexpr size_t kMaxWriteBytes = size_t{16} << 20;
 
-[[noreturn]] void fail_to_write(const fs::path& path, std::string_view cause) {
-  fail("{}: cannot be written: {}", path.string(), cause);
+/// `cause` takes the place of the system's words for `code`.
+[[noreturn]] void fail_to_write(const fs::path& path, int code, std::string cause = {}) {
+  if (cause.empty()) cause = std::generic_category().message(code);
+  throw FileError(path, code, fmt::format("{}: cannot be written: {}", path.string(), cause));
 }
 
 fs::path folder_of(const fs::path& path) {
@@ -38,7 +40,7 @@ class NewFile {
   NewFile(const fs::path& path, fs::path destination)
       : destination_(std::move(destination)),
         descriptor_(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) {
-    if (descriptor_ < 0) fail_to_write(destination_, last_system_error());
+    if (descriptor_ < 0) fail_to_write(destination_, errno);
     struct stat old = {};
     if (::stat(destination_.c_str(), &old) == 0) ::fchmod(descriptor_, old.st_mode & 0777);
   }
@@ -54,7 +56,7 @@ class NewFile {
       const std::string_view part = bytes.substr(0, kMaxWriteBytes);
       const ssize_t count = ::write(descriptor_, part.data(), part.size());
       if (count < 0 && errno == EINTR) continue;
-      if (count < 0) fail_to_write(destination_, last_system_error());
+      if (count < 0) fail_to_write(destination_, errno);
       bytes.remove_prefix(static_cast<size_t>(count));
     }
   }
@@ -62,7 +64,7 @@ class NewFile {
   /// A network file system may report a full disk only now.
   void close() {
     if (::close(std::exchange(descriptor_, -1)) != 0) {
-      fail_to_write(destination_, last_system_error());
+      fail_to_write(destination_, errno);
     }
   }
 
@@ -77,18 +79,18 @@ void check_writable(const fs::path& path) {
   if (path.empty()) fail("the output's name is empty");
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
-  if (fs::is_directory(status)) fail_to_write(path, "it is a directory");
+  if (fs::is_directory(status)) fail_to_write(path, EISDIR, "it is a directory");
   if (fs::exists(status)) {
     // Renaming would replace the device itself, or a link such as /dev/stdout.
     if (!fs::is_regular_file(status) || fs::canonical(folder_of(path), error) == "/dev") {
-      fail_to_write(path, "it is not a regular file");
+      fail_to_write(path, EINVAL, "it is not a regular file");
     }
-    if (::access(path.c_str(), W_OK) != 0) fail_to_write(path, last_system_error());
+    if (::access(path.c_str(), W_OK) != 0) fail_to_write(path, errno);
   } else if (error != std::errc::no_such_file_or_directory) {
-    fail_to_write(path, error.message());
+    fail_to_write(path, error.value());
   }
   if (::access(folder_of(path).c_str(), W_OK | X_OK) != 0) {
-    fail_to_write(path, errno == ENOENT ? "its folder does not exist" : last_system_error());
+    fail_to_write(path, errno, errno == ENOENT ? "its folder does not exist" : "");
   }
 }
 
@@ -118,7 +120,7 @@ StagedFile::StagedFile(fs::path destination, const StagedFile& original)
   std::error_code error;
   fs::create_hard_link(original.temporary_, temporary_, error);
   if (error) fs::copy_file(original.temporary_, temporary_, error);
-  if (error) fail_to_write(destination_, error.message());
+  if (error) fail_to_write(destination_, error.value());
 }
 
 StagedFile::~StagedFile() {
@@ -127,7 +129,7 @@ StagedFile::~StagedFile() {
 
 void StagedFile::commit() {
   if (::rename(temporary_.c_str(), destination_.c_str()) != 0) {
-    fail_to_write(destination_, last_system_error());
+    fail_to_write(destination_, errno);
   }
 }
 

@@ -68,7 +68,7 @@ std::string canonical_domain(const std::string& domain);
 
 /// `dropped_inputs` gets the initializers that stop being inputs.
 void take_main_graph(onnx::ModelProto& proto, TensorStore& store, Graph& graph,
-                     Strings& dropped_inputs);
+                     InitializerInputs initializer_inputs, Strings& dropped_inputs);
 void take_body(onnx::FunctionProto& proto, TensorStore& store, Graph& body);
 Function take_function(onnx::FunctionProto& proto, TensorStore& store, std::shared_ptr<Id> last_id);
 

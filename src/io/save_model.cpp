@@ -54,11 +54,6 @@ Rope encode_function(const Function& function, const Model& model, Encoding& enc
   return message;
 }
 
-struct EncodedModel {
-  Rope model;
-  Rope data;
-};
-
 /// With a `location`, large tensors go to the data file of that name.
 EncodedModel encode_model(const Model& model, ConstantForm constants,
                           std::optional<std::string> location) {
@@ -115,14 +110,20 @@ void refuse_to_destroy_data(const fs::path& target, const fs::path& path) {
   }
 }
 
+EncodedModel encode_with_external_data(const Model& model, ConstantForm constants,
+                                       std::string location) {
+  EncodedModel encoded = encode_model(model, constants, std::move(location));
+  if (encoded.model.size() > kMaxMessageBytes) {
+    throw Unsupported("even without its weights, the model is over 2 GiB");
+  }
+  return encoded;
+}
+
 uint64_t save_with_external_data(const Model& model, const fs::path& path, ConstantForm constants) {
   const fs::path data_path = fs::path(path) += ".data";
-  const EncodedModel encoded =
-      in_file(path, [&] { return encode_model(model, constants, data_path.filename().string()); });
-  if (encoded.model.size() > kMaxMessageBytes) {
-    throw Unsupported(
-        fmt::format("{}: even without its weights, the model is over 2 GiB", path.string()));
-  }
+  const EncodedModel encoded = in_file(path, [&] {
+    return encode_with_external_data(model, constants, data_path.filename().string());
+  });
   if (encoded.data.size() == 0) {
     write_file(path, encoded.model);
     return encoded.model.size();
@@ -142,13 +143,19 @@ uint64_t save_with_external_data(const Model& model, const fs::path& path, Const
 
 }  // namespace
 
+EncodedModel serialize_model(const Model& model, ConstantForm constants) {
+  EncodedModel whole = encode_model(model, constants, std::nullopt);
+  if (whole.model.size() <= kMaxMessageBytes) return whole;
+  return encode_with_external_data(model, constants, "data");
+}
+
 uint64_t save_model(const Model& model, const fs::path& path, const SaveOptions& options) {
   check_writable(path);
   refuse_to_destroy_data(path, path);
   if (!options.external_data) {
     const Rope whole =
         in_file(path, [&] { return encode_model(model, options.constants, std::nullopt).model; });
-    if (whole.size() <= kMaxMessageBytes) {
+    if (whole.size() <= std::min(kMaxMessageBytes, options.external_data_above)) {
       write_file(path, whole);
       return whole.size();
     }

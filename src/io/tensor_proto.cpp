@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cstring>
 
+#include "io/context.h"
 #include "io/proto.h"
 #include "ir/error.h"
 
@@ -84,7 +85,10 @@ uint64_t number_in(const onnx::StringStringEntryProto& entry) {
 }
 
 FileSlice external_slice(const TensorProto& proto, TensorStore& store) {
-  if (!store.external) fail("external data needs a model that is read from a file");
+  if (!store.external) {
+    fail_with_note("external data needs a model that is read from a file",
+                   "give the model's path, or load its external data first");
+  }
   std::string location;
   uint64_t offset = 0;
   uint64_t length = 0;

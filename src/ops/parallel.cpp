@@ -6,7 +6,6 @@
 #include <oneapi/tbb/task_arena.h>
 
 #include <algorithm>
-#include <atomic>
 #include <memory>
 #include <mutex>
 
@@ -21,18 +20,19 @@ struct Pool {
   tbb::task_arena arena;
 };
 
-std::atomic<int> requested_threads = 0;
+thread_local int requested_threads = 0;
 
-// Made on first use, so that a run over small tensors starts no thread.
-tbb::task_arena& arena_of(int threads) {
+// Made on first use, so that a run over small tensors starts no thread. Shared, since another
+// caller may ask for another number while this one is at work.
+std::shared_ptr<Pool> pool_of(int threads) {
   static std::mutex mutex;
-  static std::unique_ptr<Pool> pool;
+  static std::shared_ptr<Pool> pool;
   const std::scoped_lock lock(mutex);
   if (!pool || pool->arena.max_concurrency() != threads) {
     pool.reset();
-    pool = std::make_unique<Pool>(threads);
+    pool = std::make_shared<Pool>(threads);
   }
-  return pool->arena;
+  return pool;
 }
 
 }  // namespace
@@ -59,7 +59,12 @@ void detail::run_ranges(int64_t count, int64_t grain,
     for (int64_t range = 0; range < ranges; ++range) run(range);
     return;
   }
-  arena_of(thread_count()).execute([&] { tbb::parallel_for(int64_t{0}, ranges, run); });
+  const int threads = thread_count();
+  const auto run_in_worker = [&](int64_t range) {
+    requested_threads = threads;
+    run(range);
+  };
+  pool_of(threads)->arena.execute([&] { tbb::parallel_for(int64_t{0}, ranges, run_in_worker); });
 }
 
 }  // namespace onnx_rewrite::ops

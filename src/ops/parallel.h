@@ -5,7 +5,7 @@
 
 namespace onnx_rewrite::ops {
 
-/// Zero, the default, means the cores that the process may use. Not while kernels are running.
+/// For the work of the calling thread. Zero, the default, means the cores that the process may use.
 void set_thread_count(int threads);
 int thread_count();
 

@@ -1,0 +1,72 @@
+#include "api/peer_options.h"
+
+#include <algorithm>
+
+#include "api/peer_passes.h"
+#include "ir/error.h"
+#include "ir/fact.h"
+
+namespace onnx_rewrite {
+namespace {
+
+/// Where a peer uses one of our names, ours counts.
+Strings own_names(const Strings& names, const passes::Catalog& catalog) {
+  if (names.empty()) return {};
+  const auto entries = catalog.entries();
+  Strings own;
+  for (const std::string& name : names) {
+    const bool is_ours = std::ranges::count(entries, name, &passes::Catalog::Entry::name) > 0;
+    std::ranges::copy(is_ours ? Strings{name} : translate_peer_passes({name}),
+                      std::back_inserter(own));
+  }
+  return own;
+}
+
+bool may_exceed(const Node& node, const FoldLimit& limit) {
+  if (!limit.operators.empty() && std::ranges::count(limit.operators, node.op_type) == 0) {
+    return false;
+  }
+  return std::ranges::any_of(node.outputs(), [&](const Value* output) {
+    if (output == nullptr) return false;
+    const auto sizes = fact_of(output).static_sizes();
+    if (!sizes) return true;
+    double bytes = std::max(bits_of(fact_of(output).type), 1) / 8.0;
+    for (const int64_t size : *sizes) bytes *= static_cast<double>(size);
+    return bytes > static_cast<double>(limit.bytes);
+  });
+}
+
+}  // namespace
+
+void select_passes(passes::Catalog& catalog, const RewriteOptions& options) {
+  const Strings only = own_names(options.passes, catalog);
+  if (only.empty() && !options.passes.empty()) {
+    fail("no pass or rule does what {:?} does", options.passes.front());
+  }
+  catalog.select(only, own_names(options.skip, catalog));
+  if (!options.fold_limit) return;
+  catalog.exempt("fold_constants", [limit = *options.fold_limit](const Node& node) {
+    return may_exceed(node, limit);
+  });
+}
+
+std::set<std::string> names_with_value_info(const Model& model) {
+  std::set<std::string> names;
+  for (const Node* node : all_nodes(model)) {
+    for (const Value* output : node->outputs()) {
+      if (output != nullptr && output->declared.kind != TypeKind::Unknown)
+        names.insert(output->name);
+    }
+  }
+  return names;
+}
+
+void keep_value_info_of(Model& model, const std::set<std::string>& names) {
+  for (const Node* node : all_nodes(model)) {
+    for (Value* output : node->outputs()) {
+      if (output != nullptr && !names.contains(output->name)) output->declared = {};
+    }
+  }
+}
+
+}  // namespace onnx_rewrite
