@@ -17,6 +17,7 @@ endif()
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
 option(ONNX_REWRITE_TESTS "Build the unit tests" ON)
+option(ONNX_REWRITE_PYTHON "Build the Python module" OFF)
 
 find_package(Protobuf CONFIG REQUIRED)
 find_package(ONNX CONFIG REQUIRED)
@@ -63,12 +64,20 @@ add_custom_command(
 target_sources(passes PRIVATE ${PROJECT_BINARY_DIR}/builtin_rules.cpp)
 
 file(GLOB app_sources CONFIGURE_DEPENDS apps/onnx-rewrite/*.cpp)
-add_executable(onnx-rewrite ${app_sources})
-target_link_libraries(onnx-rewrite PRIVATE api CLI11::CLI11 spdlog::spdlog)
+list(FILTER app_sources EXCLUDE REGEX "/main\\.cpp$")
+# The Python module holds the command line too.
+add_library(commands STATIC ${app_sources})
+target_link_libraries(commands PUBLIC api PRIVATE CLI11::CLI11 spdlog::spdlog)
 # To compile faster: CLI11's implementation is only in cli11.cpp, and flags need little optimising.
-target_compile_definitions(onnx-rewrite PRIVATE CLI11_COMPILE)
-target_compile_options(onnx-rewrite PRIVATE -O1)
-target_precompile_headers(onnx-rewrite PRIVATE ${common_headers} <CLI/CLI.hpp>)
+target_compile_definitions(commands PRIVATE CLI11_COMPILE)
+target_compile_options(commands PRIVATE -O1)
+target_precompile_headers(commands PRIVATE ${common_headers} <CLI/CLI.hpp>)
+add_executable(onnx-rewrite apps/onnx-rewrite/main.cpp)
+target_link_libraries(onnx-rewrite PRIVATE commands)
+
+if(ONNX_REWRITE_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(ONNX_REWRITE_TESTS)
   enable_testing()

@@ -19,6 +19,7 @@ dependencies:
   - graphviz>=12
   - doctest
   - python=3.12
+  - nanobind>=2.5,<3
   - clang-tools=22.1
   # clang-tidy takes the compiler's built-in headers from this package.
   - clang-22=22.1

@@ -81,7 +81,7 @@ configure_build() {
   wanted="$prefix $(cksum <"$root/environment.yml")"
   if [[ -f $stamp && $(<"$stamp") == "$wanted" ]]; then return; fi
   cmake --fresh -S "$root" -B "$root/build" -G Ninja --log-level=WARNING \
-    -DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_CXX_COMPILER="$prefix/bin/g++"
+    -DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_CXX_COMPILER="$prefix/bin/g++" -DONNX_REWRITE_PYTHON=ON
   # Packages keep their files' dates, so the build would not notice new ones.
   cmake --build "$root/build" --target clean >/dev/null
   echo "$wanted" >"$stamp"

@@ -7,6 +7,7 @@
 #include "apps/onnx-rewrite/commands.h"
 #include "apps/onnx-rewrite/console.h"
 #include "apps/onnx-rewrite/flags.h"
+#include "apps/onnx-rewrite/peer_flags.h"
 #include "io/output_file.h"
 #include "ir/attribute.h"
 #include "ir/error.h"
@@ -29,6 +30,7 @@ struct Flags {
   std::string input;
   std::string output;
   RewriteOptions options;
+  PeerFlags peers;
   Strings rule_files;
   Strings input_shapes;
   Strings dims;
@@ -36,6 +38,7 @@ struct Flags {
   Strings test_inputs;
   std::string verify = "default";
   std::string constants = "initializers";
+  std::string initializer_inputs;
   std::string renaming;
   std::string json;
   std::string html;
@@ -60,6 +63,11 @@ void define_rewriting_flags(CLI::App& command, Flags& flags) {
                    "Make the batch dynamic, even if the model declares it static");
   command.add_flag("--inline-functions", options.inline_functions,
                    "Replace calls of the model's own functions by their bodies");
+  command
+      .add_option("--initializer-inputs", flags.initializer_inputs,
+                  "What an initializer is that is also an input")
+      ->check(CLI::IsMember({"auto", "constant", "overridable"}).description(""))
+      ->type_name("auto|constant|overridable");
   command
       .add_option("--max-fold-growth", flags.max_fold_growth,
                   "What one fold may add beyond the savings so far, as 4096 or 16MB")
@@ -123,6 +131,12 @@ RewriteOptions options_of(const Flags& flags) {
   if (flags.renaming == "all") options.rename_identifiers = Renaming::All;
   options.constants_as_nodes = flags.constants == "nodes";
   options.record_edits = !flags.html.empty();
+  if (flags.initializer_inputs == "constant") {
+    options.initializer_inputs = io::InitializerInputs::Constant;
+  } else if (flags.initializer_inputs == "overridable") {
+    options.initializer_inputs = io::InitializerInputs::Overridable;
+  }
+  flags.peers.apply(options);
   return options;
 }
 
@@ -152,7 +166,9 @@ RewriteResult rewrite_showing_progress(const Flags& flags, RewriteOptions option
   } else if (!flags.quiet) {
     options.progress = [&](std::string_view activity) { line.show(activity); };
   }
-  return rewrite_file(flags.input, flags.output, options);
+  if (!flags.output.empty()) return rewrite_file(flags.input, flags.output, options);
+  io::EncodedModel discarded;
+  return rewrite_in_memory(flags.input, discarded, options);
 }
 
 void print_warnings(const RewriteResult& result) {
@@ -174,18 +190,24 @@ void print_refusal(const RewriteResult& result) {
 }
 
 ExitCode rewrite(const Flags& flags) {
+  if (flags.peers.inspects()) {
+    flags.peers.inspect(flags.input, flags.output);
+    return ExitCode::Success;
+  }
   const RewriteOptions options = options_of(flags);
-  if (flags.list_passes) {
+  if (flags.list_passes || flags.peers.lists_passes()) {
     print_passes(list_passes(options.rule_files));
     return ExitCode::Success;
   }
-  if (flags.input.empty() || flags.output.empty()) {
+  if (flags.input.empty() || (flags.output.empty() && !flags.peers.allows_no_output())) {
     print_error("expected the paths IN and OUT", {"--help lists the options"});
     return ExitCode::BadInput;
   }
   expect_places_for_reports(flags);
 
-  const RewriteResult result = rewrite_showing_progress(flags, options);
+  RewriteResult result = rewrite_showing_progress(flags, options);
+  const bool is_accepted = result.written;
+  if (flags.output.empty()) result.written = false;
   if (!flags.quiet) print_warnings(result);
   if (flags.json == "-") {
     fmt::print("{}", report::to_json(result, version()));
@@ -197,7 +219,7 @@ ExitCode rewrite(const Flags& flags) {
     fmt::print(flags.json == "-" ? stderr : stdout, "{}", report::to_text(explanation));
   }
   if (!flags.html.empty()) io::write_file(flags.html, report::to_html(result));
-  if (result.written) return ExitCode::Success;
+  if (is_accepted) return ExitCode::Success;
   print_refusal(result);
   return ExitCode::CheckFailed;
 }
@@ -216,6 +238,7 @@ Action define_rewrite_command(CLI::App& command) {
   define_rewriting_flags(command, *flags);
   define_verification_flags(command, *flags);
   define_output_flags(command, *flags);
+  flags->peers.define(command);
   return [flags] { return rewrite(*flags); };
 }
 

@@ -47,7 +47,7 @@ def test_json(tool, model, out, tmp_path):
 def test_help_has_examples_and_the_manual_has_its_flags(tool):
     text = tool("--help").stdout
     assert "Examples:\n  onnx-rewrite in.onnx out.onnx\n" in text
-    manual = MANUAL.read_text()
+    manual = MANUAL.read_text() + MANUAL.with_name("migrating.md").read_text()
     assert [flag for flag in re.findall(r"--[a-z-]+", text) if f"`{flag}" not in manual] == []
 
 

@@ -1,0 +1,312 @@
+#include "apps/onnx-rewrite/peer_flags.h"
+
+#include <CLI/CLI.hpp>
+#include <array>
+#include <charconv>
+
+#include "api/inspect.h"
+#include "api/peer_passes.h"
+#include "apps/onnx-rewrite/arguments.h"
+#include "apps/onnx-rewrite/flags.h"
+#include "schema/schema.h"
+
+namespace onnx_rewrite::app {
+namespace {
+
+constexpr const char* kOnnxsimGroup = "Flags of onnxsim";
+constexpr const char* kOnnxslimGroup = "Flags of onnxslim";
+
+struct Refusal {
+  const char* flags;
+  const char* reason;
+};
+
+constexpr std::array kRefusals = std::to_array<Refusal>({
+    {"--enable-optimization --list-other-optimizers", "there are no such passes"},
+    {"--enable-onnxruntime-optimization", "ONNX Runtime is not used"},
+    {"--custom-lib", "ONNX Runtime is not used; custom operators are kept without it"},
+    {"--cuda", "folding runs on the CPU"},
+    {"--certify", "verification runs the models, and proves nothing"},
+    {"--initializers-as-non-constants", "only inputs can be kept from being folded"},
+    {"--graph-diff", "use --html, or onnx-rewrite diff IN OUT"},
+    {"--dump-to-disk", "use onnx-rewrite inspect --graph"},
+    {"--profile --ort-profile --merge-ort-profile --node-reduction-plot",
+     "no traces are recorded; --verbose logs the time of each stage"},
+    {"--fp16-quantize", "use --dtype fp16"},
+    {"--bf16-quantize --fp8-quantize --fp8-format --dynamic-quantize "
+     "--dynamic-quantize-matmul-integer-to-float --ternary-quantize --weight-only-quantize "
+     "--weight-only-quantize-int4 --weight-only-quantize-int16 --weight-only-quantize-int8-block "
+     "--static-quantize --static-quantize-int16 --qoperator-quantize "
+     "--qoperator-quantize-elementwise --qoperator-quantize-activation --qoperator-quantize-concat "
+     "--qoperator-quantize-softmax --qoperator-quantize-pool --qoperator-quantize-where "
+     "--qoperator-quantize-gemm --calibration-dataset --calibration-samples --calibration-method",
+     "models are not quantised"},
+    {"--emit-mlir --mlir-target --onnx-mlir --emit-coreml --coreml-format --coreml-compute-units "
+     "--coreml-io-dtype --coreml-minimum-deployment-target --emit-tflite --tflite-optimize "
+     "--tflite-backend --tflite-int8 --tflite-calibration-samples --tflite-io-dtype --tflite-flex "
+     "--tflite-layout --tflite-edgetpu --tflite-edgetpu-compiler --tflite-edgetpu-check",
+     "only ONNX is written"},
+});
+
+void define_refused_flags(CLI::App& command) {
+  for (const Refusal& refusal : kRefusals) {
+    for (const std::string& flag : CLI::detail::split(refusal.flags, ' ')) {
+      const auto refuse = [flag, refusal](const CLI::results_t& /*values*/) -> bool {
+        fail("{} is not supported: {}", flag, refusal.reason);
+      };
+      command.add_option(flag, refuse)->expected(0, 1)->trigger_on_parse()->group("");
+    }
+  }
+}
+
+CLI::Option* add_values(CLI::App& command, const char* flag, Strings& values, const char* syntax,
+                        const char* help) {
+  return command.add_option(flag, values, help)->option_text(fmt::format("{} ...", syntax));
+}
+
+template <typename Number>
+std::optional<Number> leading_number(std::string_view& text) {
+  Number number = 0;
+  const auto [end, error] =
+      std::from_chars(std::to_address(text.begin()), std::to_address(text.end()), number);
+  if (error != std::errc()) return std::nullopt;
+  text = {end, std::to_address(text.end())};
+  return number;
+}
+
+std::optional<int> as_integer(std::string_view text) {
+  const auto number = leading_number<int>(text);
+  return text.empty() ? number : std::nullopt;
+}
+
+/// "100KB", "1.5GB"
+int64_t parse_bytes(std::string_view flag, const std::string& argument) {
+  constexpr auto kUnits = std::to_array<std::string_view>({"b", "kb", "mb", "gb", "tb"});
+  constexpr double kLargest = 1e18;
+  std::string_view rest = argument;
+  const auto number = leading_number<double>(rest);
+  const auto* unit =
+      std::ranges::find(kUnits, CLI::detail::to_lower(CLI::detail::trim_copy(std::string(rest))));
+  if (!number || !(*number >= 0) || unit == kUnits.end()) {
+    fail("{} {}: expected a size such as 100KB", flag, argument);
+  }
+  const double bytes = std::ldexp(*number, 10 * static_cast<int>(unit - kUnits.begin()));
+  return static_cast<int64_t>(std::min(bytes, kLargest));
+}
+
+/// Nothing unless all sizes are integers, which may be negative.
+std::optional<Named<std::vector<Axis>>> as_integer_shape(const std::string& argument) {
+  const size_t colon = argument.rfind(':');
+  Named<std::vector<Axis>> shape;
+  if (colon != std::string::npos) shape.name = argument.substr(0, colon);
+  for (const std::string& part : CLI::detail::split(argument.substr(colon + 1), ',')) {
+    const auto size = as_integer(part);
+    if (!size) return std::nullopt;
+    shape.value.push_back({.size = std::max(*size, -1)});
+  }
+  return shape;
+}
+
+/// To onnxslim, -1 makes an axis dynamic.
+Named<std::vector<Axis>> parse_onnxslim_shape(std::string_view flag, const std::string& argument) {
+  const auto shape = as_integer_shape(argument);
+  return shape ? *shape : parse_shape(flag, argument);
+}
+
+/// To onnxsim, 0 and -1 leave an axis as it is.
+Named<std::vector<Axis>> parse_onnxsim_shape(std::string_view flag, const std::string& argument) {
+  auto shape = parse_onnxslim_shape(flag, argument);
+  for (Axis& axis : shape.value) {
+    if (axis.size.value_or(0) <= 0) axis.size.reset();
+  }
+  return shape;
+}
+
+template <typename T>
+void set_once(std::optional<T>& option, T value, std::string_view flag, std::string_view other) {
+  if (option) fail("{} excludes {}", flag, other);
+  option = std::move(value);
+}
+
+}  // namespace
+
+void PeerFlags::define(CLI::App& command) {
+  command_ = &command;
+  command.add_option("CHECK_N", after_output_, "As in onnxsim: above 0, it means --verify full")
+      ->option_text(" ");
+  define_onnxsim_flags(command);
+  define_onnxslim_flags(command);
+  define_refused_flags(command);
+}
+
+void PeerFlags::define_onnxsim_flags(CLI::App& command) {
+  command.option_defaults()->group(kOnnxsimGroup);
+  add_values(command, "--overwrite-input-shape", overwritten_shapes_, "SHAPE", "As --input-shape");
+  add_values(command, "--test-input-shape", test_shapes_, "SHAPE", "As --test-shape");
+  add_values(command, "--input-data-path", test_files_, "NAME:FILE", "As --test-input");
+  add_values(command, "--skip-optimization,--skip-optimizer", skipped_optimizers_, "[PASS]",
+             "As --skip; bare, all but constant folding")
+      ->expected(0, -1);
+  command.add_flag("--skip-fuse-bn", "Keep BatchNormalization out of convolutions");
+  command.add_flag("--skip-constant-folding", "Fold no constants");
+  command.add_flag("--skip-shape-inference", "Keep shape arithmetic, and add no value_info");
+  command
+      .add_option("--no-large-tensor", large_tensor_,
+                  "Fold no larger Tile, Expand or ConstantOfShape; bare, 1KB")
+      ->expected(0, 1)
+      ->option_text("[SIZE]");
+  add_values(command, "--unused-output", unused_outputs_, "NAME", "Drop these outputs");
+  command.add_flag("--mutable-initializer", "As --initializer-inputs overridable")
+      ->excludes("--initializer-inputs");
+  command.add_flag("--save-as-external-data", "As --external-data; onnxslim has it too");
+  command.add_option("--external-data-threshold", external_data_threshold_, "The same, above this")
+      ->type_name("SIZE");
+  command.add_option("--target-opset", target_opset_, "As --opset")->type_name("N|latest");
+  command.add_option("--check-rtol", rtol_, "As --rtol")->type_name("X");
+  command.add_option("--check-atol", atol_, "As --atol")->type_name("X");
+  command.add_flag("--list-default-optimizers", list_optimizers_, "As --list-passes");
+  command.add_option("--input-fill", input_fill_, "Always so")->type_name("random");
+  command.add_option("--providers", providers_, "Always so")->option_text("CPUExecutionProvider");
+  for (const char* flag : {"--dynamic-input-shape", "--enable-fuse-bn", "--include-subgraph",
+                           "--no-certify", "--skip-schema-import"}) {
+    command.add_flag(flag, "Always so");
+  }
+}
+
+void PeerFlags::define_onnxslim_flags(CLI::App& command) {
+  command.option_defaults()->group(kOnnxslimGroup);
+  add_values(command, "--input-shapes", input_shapes_, "SHAPE", "As --input-shape");
+  add_values(command, "--skip-optimizations", skipped_groups_, "GROUP", "As --skip");
+  add_values(command, "--skip-fusion-patterns", skipped_patterns_, "NAME", "As --skip");
+  command.add_flag("--no-shape-infer", "As --skip-shape-inference");
+  command.add_option("--size-threshold", size_threshold_, "Fold nothing larger")
+      ->type_name("BYTES");
+  command.add_flag("--model-check", "As --verify full");
+  add_values(command, "--model-check-inputs", check_inputs_, "SHAPE",
+             "As --test-shape, or with NAME:FILE.npy as --test-input");
+  command.add_flag("--inspect", inspect_, "Only describe each model that is named");
+}
+
+bool PeerFlags::has(const char* flag) const {
+  return command_->count(flag) > 0;
+}
+
+bool PeerFlags::allows_no_output() const {
+  return std::ranges::any_of(command_->get_options(), [](const CLI::Option* option) {
+    return option->count() > 0 && option->get_group() == kOnnxslimGroup;
+  });
+}
+
+bool PeerFlags::asks_for_check() const {
+  if (after_output_.empty()) return has("--model-check");
+  const int count = as_integer(after_output_.front()).value_or(-1);
+  if (count < 0 || after_output_.size() > 1) {
+    fail("{:?} was not expected: only CHECK_N, a number, may follow IN and OUT",
+         after_output_[count < 0 ? 0 : 1]);
+  }
+  return count > 0 || has("--model-check");
+}
+
+Strings PeerFlags::skipped() const {
+  Strings names = skipped_optimizers_;
+  std::erase(names, "");
+  if (has("--skip-optimization") && names.empty()) names = {"optimization"};
+  if (has("--skip-fuse-bn")) names.emplace_back("fuse_bn_into_conv");
+  if (has("--skip-constant-folding")) names.emplace_back("constant_folding");
+  if (has("--skip-shape-inference") || has("--no-shape-infer")) {
+    names.emplace_back("shape_inference");
+  }
+  names.insert(names.end(), skipped_groups_.begin(), skipped_groups_.end());
+  names.insert(names.end(), skipped_patterns_.begin(), skipped_patterns_.end());
+  return names;
+}
+
+void PeerFlags::apply_shapes_and_data(RewriteOptions& options) const {
+  parse_each("--overwrite-input-shape", overwritten_shapes_, parse_onnxsim_shape,
+             options.input_shapes);
+  parse_each("--input-shapes", input_shapes_, parse_onnxslim_shape, options.input_shapes);
+  parse_each("--test-input-shape", test_shapes_, parse_sizes, options.test_shapes);
+  parse_each("--input-data-path", test_files_, parse_named_file, options.test_inputs);
+  for (const std::string& argument : check_inputs_) {
+    if (argument.ends_with(".npy")) {
+      parse_each("--model-check-inputs", {argument}, parse_named_file, options.test_inputs);
+    } else {
+      parse_each("--model-check-inputs", {argument}, parse_sizes, options.test_shapes);
+    }
+  }
+}
+
+void PeerFlags::apply(RewriteOptions& options) const {
+  if (has("--input-fill") && input_fill_ != "random") {
+    fail("--input-fill {} is not supported: use --test-input", input_fill_);
+  }
+  if (has("--providers") && providers_ != Strings{"CPUExecutionProvider"}) {
+    fail("--providers {} is not supported: folding runs on the CPU", fmt::join(providers_, " "));
+  }
+  if (asks_for_check()) {
+    if (options.verify == VerifyLevel::None) fail("a check is asked for, but --verify is none");
+    options.verify = VerifyLevel::Full;
+  }
+  expect_tolerance("--check-rtol", rtol_);
+  expect_tolerance("--check-atol", atol_);
+  if (rtol_) set_once(options.rtol, *rtol_, "--check-rtol", "--rtol");
+  if (atol_) set_once(options.atol, *atol_, "--check-atol", "--atol");
+  apply_shapes_and_data(options);
+
+  const Strings names = skipped();
+  std::ranges::copy(translate_peer_passes(names), std::back_inserter(options.skip));
+  options.add_value_info = std::ranges::count(names, "shape_inference") == 0;
+  if (size_threshold_ < 0) fail("--size-threshold {}: expected at least 0", size_threshold_);
+  if (size_threshold_ > 0) options.fold_limit = {size_threshold_};
+  if (has("--no-large-tensor")) {
+    const int64_t bytes =
+        parse_bytes("--no-large-tensor", large_tensor_.empty() ? "1KB" : large_tensor_);
+    set_once(options.fold_limit, {bytes, {"ConstantOfShape", "Expand", "Tile"}},
+             "--no-large-tensor", "--size-threshold");
+  }
+
+  std::ranges::copy(unused_outputs_, std::back_inserter(options.drop_outputs));
+  if (has("--mutable-initializer")) options.initializer_inputs = io::InitializerInputs::Overridable;
+  if (has("--target-opset")) {
+    const auto opset =
+        target_opset_ == "latest" ? schema::newest_opset() : as_integer(target_opset_);
+    if (!opset) fail("--target-opset {}: expected a number or latest", target_opset_);
+    set_once(options.opset, *opset, "--target-opset", "--opset");
+  }
+  if (has("--save-as-external-data")) options.external_data = true;
+  if (has("--external-data-threshold")) {
+    options.external_data_above =
+        parse_bytes("--external-data-threshold", external_data_threshold_);
+  }
+}
+
+void PeerFlags::inspect(const std::string& first, const std::string& second) const {
+  for (const CLI::Option* option : command_->get_options()) {
+    const std::string name = option->get_name();
+    if (option->count() > 0 && option->nonpositional() && name != "--inspect" &&
+        name != "--verbose") {
+      fail("--inspect excludes {}", name);
+    }
+  }
+  if (first.empty()) fail("--inspect needs a model");
+  Strings models = after_output_;
+  if (!second.empty()) models.insert(models.begin(), second);
+  fmt::print("{}", report::to_text(inspect_file(first)));
+  for (const std::string& model : models) fmt::print("\n{}", report::to_text(inspect_file(model)));
+}
+
+Strings with_one_shape_per_flag(const Strings& arguments) {
+  const std::string flag = "--input-shape";
+  Strings spelled_out;
+  for (const std::string& argument : arguments) {
+    const bool follows_a_shape = spelled_out.size() >= 2 && spelled_out.end()[-2] == flag;
+    const auto shape = as_integer_shape(argument);
+    if (follows_a_shape && shape && !shape->name.empty() && !argument.starts_with('-')) {
+      spelled_out.push_back(flag);
+    }
+    spelled_out.push_back(argument);
+  }
+  return spelled_out;
+}
+
+}  // namespace onnx_rewrite::app

@@ -1,0 +1,63 @@
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <exception>
+#include <map>
+#include <new>
+
+#include "api/version.h"
+#include "apps/onnx-rewrite/commands.h"
+#include "apps/onnx-rewrite/console.h"
+#include "apps/onnx-rewrite/peer_flags.h"
+#include "ir/error.h"
+
+namespace onnx_rewrite::app {
+namespace {
+
+ExitCode dispatch(Strings arguments) {
+  CLI::App program("", "onnx-rewrite");
+  program.require_subcommand(0, 1);
+  program.set_version_flag("-v,--version", fmt::format("onnx-rewrite {}", version()));
+
+  std::map<const CLI::App*, Action> actions;
+  const auto add = [&](const char* name, Action (*define)(CLI::App&)) {
+    CLI::App* command = program.add_subcommand(name);
+    actions[command] = define(*command);
+  };
+  add("diff", define_diff_command);
+  add("inspect", define_inspect_command);
+  add("run", define_run_command);
+
+  // Last, since subcommands would inherit its footer.
+  actions[&program] = define_rewrite_command(program);
+
+  try {
+    // CLI11 takes them from the back.
+    std::ranges::reverse(arguments);
+    program.parse(arguments);
+  } catch (const CLI::Success& request) {
+    program.exit(request);
+    return ExitCode::Success;
+  } catch (const CLI::ParseError& error) {
+    print_error(error.what(), {"--help lists the options"});
+    return ExitCode::BadInput;
+  }
+  const auto chosen = program.get_subcommands();
+  return actions.at(chosen.empty() ? &program : chosen.front())();
+}
+
+}  // namespace
+
+ExitCode run_program(const Strings& arguments) {
+  try {
+    return dispatch(with_one_shape_per_flag(arguments));
+  } catch (const Error& error) {
+    print_error(error.what(), error.notes);
+  } catch (const std::bad_alloc&) {
+    print_error("out of memory");
+  } catch (const std::exception& error) {
+    print_error(error.what());
+  }
+  return ExitCode::BadInput;
+}
+
+}  // namespace onnx_rewrite::app

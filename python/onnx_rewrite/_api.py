@@ -1,0 +1,149 @@
+"""The package's own functions. docs/python.md describes them."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Optional, Union
+
+from onnx_rewrite import _native
+from onnx_rewrite._errors import VerificationError
+from onnx_rewrite._models import Model, StrPath, source_of
+from onnx_rewrite._reports import read_report
+from onnx_rewrite.results import DiffResult, Inspection, RewriteResult
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+Shapes = Mapping[str, Sequence[Optional[Union[int, str]]]]
+Sizes = Mapping[str, Sequence[int]]
+TestInputs = Mapping[str, Union[StrPath, "ArrayLike"]]
+
+logger = logging.getLogger("onnx_rewrite")
+
+
+def rewrite(
+    model: Model,
+    output: StrPath | None = None,
+    *,
+    passes: Sequence[str] = (),
+    skip: Sequence[str] = (),
+    rules: Sequence[StrPath] = (),
+    input_shapes: Shapes | None = None,
+    dims: Mapping[str, int] | None = None,
+    dynamic_batch: bool = False,
+    inline_functions: bool = False,
+    initializer_inputs: Literal["auto", "constant", "overridable"] = "auto",
+    max_fold_growth: int | None = None,
+    inputs: Sequence[str] = (),
+    outputs: Sequence[str] = (),
+    drop_outputs: Sequence[str] = (),
+    opset: int | None = None,
+    dtype: Literal["fp16", "fp32"] | None = None,
+    convert_io: bool = False,
+    verify: Literal["none", "default", "full"] = "default",
+    strict: bool = False,
+    test_shapes: Sizes | None = None,
+    test_inputs: TestInputs | None = None,
+    seed: int = 0,
+    rtol: float | None = None,
+    atol: float | None = None,
+    constants: Literal["initializers", "nodes"] = "initializers",
+    rename_identifiers: Literal["internal", "all"] | None = None,
+    external_data: bool = False,
+    threads: int | None = None,
+) -> RewriteResult:
+    """Repairs, simplifies and verifies a model. The keywords are the command line's flags.
+
+    The new model is written to `output`, or without one is the result's `model`. If verification
+    fails, or with `strict` is partial, VerificationError is raised and nothing is written.
+    """
+    return rewrite_with(model, output, locals())
+
+
+def rewrite_with(model: Model, output: StrPath | None, options: Mapping[str, Any]) -> RewriteResult:
+    """Also takes the options that exist only for `simplify` and `slim`."""
+    path = None if output is None else os.fsdecode(output)
+    views, serialized, data = _native.rewrite(
+        source_of(model), path, _with_tensors(options), _log_stage
+    )
+    result = read_report(RewriteResult, views, _serialized=serialized, _external_data=data)
+    if result.after.bytes is None:
+        raise VerificationError(f"the rewritten model was discarded:\n{result}", result)
+    return result
+
+
+def diff(
+    before: Model,
+    after: Model,
+    *,
+    normalize: bool = False,
+    run: bool = True,
+    test_shapes: Sizes | None = None,
+    test_inputs: TestInputs | None = None,
+    seed: int = 0,
+    rtol: float | None = None,
+    atol: float | None = None,
+    threads: int | None = None,
+) -> DiffResult:
+    """Says how two models differ in structure and weights and, with `run`, in behaviour."""
+    options = _with_tensors(locals())
+    sources = source_of(before, "<before>"), source_of(after, "<after>")
+    return read_report(DiffResult, _native.diff(*sources, options, _log_stage))
+
+
+def inspect(
+    model: Model,
+    *,
+    graph: bool = False,
+    input_shapes: Shapes | None = None,
+    dims: Mapping[str, int] | None = None,
+) -> Inspection:
+    """Describes a model: its interface with inferred shapes, operators, parameters and work."""
+    options = dict(locals())
+    return read_report(Inspection, _native.inspect(source_of(model), options))
+
+
+def run(
+    model: Model,
+    inputs: Mapping[str, ArrayLike | None] | None = None,
+    *,
+    dump: Sequence[str] = (),
+    test_shapes: Sizes | None = None,
+    seed: int | None = None,
+    threads: int | None = None,
+) -> dict[str, Any]:
+    """Evaluates a model on the CPU, and gives its outputs and the values in `dump` by name.
+
+    A tensor is an array, a sequence a list of arrays, and an empty optional None. Inputs that are
+    missing are drawn at random only if there is a `seed`, or no `inputs` at all.
+    """
+    options = dict(locals())
+    from onnx_rewrite._arrays import datum_of, value_of
+
+    options["inputs"] = {name: datum_of(value) for name, value in _items(inputs, "inputs")}
+    options["draw_missing"] = inputs is None or seed is not None
+    return {name: value_of(datum) for name, datum in _native.run(source_of(model), options).items()}
+
+
+def _log_stage(activity: str) -> None:
+    logger.debug("%s", activity)
+
+
+def _items(mapping: object, name: str) -> list[tuple[str, Any]]:
+    if mapping is not None and not isinstance(mapping, Mapping):
+        raise TypeError(f"{name} must be a dict from names to arrays")
+    return list(mapping.items()) if mapping else []
+
+
+def _with_tensors(options: Mapping[str, Any]) -> dict[str, Any]:
+    def converted(data: Any) -> object:
+        if isinstance(data, (str, os.PathLike)):
+            return data
+        from onnx_rewrite._arrays import tensor_of
+
+        return tensor_of(data)
+
+    given = _items(options.get("test_inputs"), "test_inputs")
+    return {**options, "test_inputs": {name: converted(data) for name, data in given}}

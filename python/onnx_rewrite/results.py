@@ -1,0 +1,239 @@
+"""What the functions return. The fields are the keys of the command line's JSON reports."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal, Optional, Union
+
+from onnx_rewrite import _models
+from onnx_rewrite._errors import Error, UnsupportedError
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+
+@dataclass(frozen=True)
+class _Report:
+    _text: str = field(repr=False, compare=False)
+
+    def __str__(self) -> str:
+        """What the command line prints."""
+        return self._text.rstrip("\n")
+
+
+@dataclass(frozen=True)
+class ModelFigures:
+    path: str
+    bytes: Optional[int]
+    nodes: int
+    operators: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Repair:
+    kind: str
+    description: str
+
+
+@dataclass(frozen=True)
+class Renamed:
+    values: dict[str, str]
+    nodes: dict[str, str]
+    graphs: dict[str, str]
+    axes: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Rejection:
+    rewrite: str
+    node: str
+    difference: str
+    everywhere: bool
+
+
+@dataclass(frozen=True)
+class Verification:
+    verdict: Literal["verified", "partly_verified", "failed"]
+    reasons: list[str]
+    largest_error: Optional[float]
+    compared_values: int
+    runs: list[str]
+    swept_sizes: int
+    rejected: list[Rejection]
+    unequal_axes: list[str]
+
+
+@dataclass(frozen=True)
+class RewriteResult(_Report):
+    before: ModelFigures
+    after: ModelFigures
+    rewrites: dict[str, int]
+    repairs: list[Repair]
+    renamed: Renamed
+    dropped_inputs: list[str]
+    warnings: list[str]
+    verification: Optional[Verification]
+    _serialized: bytes = field(repr=False)
+    _external_data: bytes = field(repr=False)
+
+    @cached_property
+    def model(self) -> ModelProto:
+        """The rewritten model, unless it went to a file. Needs the onnx package."""
+        self._expect_model()
+        return _models.parse_model(self._serialized, self._external_data)
+
+    def to_bytes(self) -> bytes:
+        """The same, serialized."""
+        self._expect_model()
+        if self._external_data:
+            raise UnsupportedError("the model is over 2 GiB: use `model`, or give an output path")
+        return self._serialized
+
+    def _expect_model(self) -> None:
+        if self.after.bytes is None:
+            raise Error("the rewritten model was discarded")
+        if not self._serialized:
+            raise Error(f"the model was written to {self.after.path}, and is not kept in memory")
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: str
+    name: str
+    before: Optional[str]
+    after: Optional[str]
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    op: str
+    text: str
+
+
+@dataclass(frozen=True)
+class NodeChange:
+    status: Literal["removed", "added", "changed", "context"]
+    before: Optional[Node]
+    after: Optional[Node]
+    changes: list[Change]
+
+
+@dataclass(frozen=True)
+class Hunk:
+    count: int
+    scope: str
+    nodes: list[NodeChange]
+    places: list[list[str]]
+
+
+@dataclass(frozen=True)
+class WeightChange:
+    before: Optional[str]
+    after: Optional[str]
+    type: str
+    elements: int
+    changed_elements: int
+    largest_change: Optional[float]
+    relative_change: Optional[float]
+
+
+@dataclass(frozen=True)
+class OutputComparison:
+    name: str
+    matches: bool
+    error: Optional[float]
+    difference: Optional[str]
+
+
+@dataclass(frozen=True)
+class Divergence:
+    before: str
+    after: str
+    node: str
+    op: str
+    error: Optional[float]
+    difference: str
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    runs: list[str]
+    outputs: list[OutputComparison]
+    first_divergence: Optional[Divergence]
+    failures: list[str]
+    doubts: list[str]
+
+
+@dataclass(frozen=True)
+class DiffResult(_Report):
+    verdict: Literal[
+        "identical", "same_but_for_names", "matching_outputs", "different_behaviour", "not_compared"
+    ]
+    normalized: bool
+    before: ModelFigures
+    after: ModelFigures
+    interface: list[Change]
+    opsets: list[Change]
+    metadata: list[Change]
+    renamed: int
+    removed_nodes: int
+    added_nodes: int
+    changed_nodes: int
+    hunks: list[Hunk]
+    weights: list[WeightChange]
+    behaviour: Optional[Behaviour]
+
+
+@dataclass(frozen=True)
+class Port:
+    name: str
+    type: str
+    shape: Optional[list[Union[int, str, None]]]
+    declared: str
+    has_default: bool
+
+
+@dataclass(frozen=True)
+class TensorTotals:
+    tensors: int
+    elements: int
+    bytes: int
+
+
+@dataclass(frozen=True)
+class TensorSummary:
+    name: str
+    type: str
+    shape: list[int]
+    bytes: int
+
+
+@dataclass(frozen=True)
+class MultiplyAccumulates:
+    count: Optional[int]
+    expression: Optional[str]
+    uncounted_nodes: int
+
+
+@dataclass(frozen=True)
+class Inspection(_Report):
+    path: str
+    bytes: int
+    nodes: int
+    operators: dict[str, int]
+    ir_version: int
+    producer_name: str
+    producer_version: str
+    opsets: dict[str, int]
+    fields: dict[str, str]
+    metadata: dict[str, str]
+    functions: list[str]
+    inputs: list[Port]
+    outputs: list[Port]
+    parameters: TensorTotals
+    parameters_by_type: dict[str, TensorTotals]
+    largest_tensors: list[TensorSummary]
+    multiply_accumulates: MultiplyAccumulates
+    graph: Optional[list[str]]

@@ -1,0 +1,141 @@
+// onnx_rewrite._native: one library call per function, without the GIL. See _native.pyi.
+
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <cstdio>
+
+#include "api/peer_passes.h"
+#include "api/version.h"
+#include "apps/onnx-rewrite/commands.h"
+#include "io/file_error.h"
+#include "python/src/conversion.h"
+#include "report/printable.h"
+#include "report/rewrite_views.h"
+#include "schema/schema.h"
+
+namespace onnx_rewrite::python {
+namespace {
+
+/// Carries a Python exception past the library's handlers for std::exception.
+struct Interruption {
+  std::exception_ptr cause;
+};
+
+/// Python runs its signal handlers when `callback` is called, so Ctrl-C ends the work there.
+std::function<void(std::string_view)> progress_to(nb::handle callback) {
+  return [callback](std::string_view activity) {
+    const nb::gil_scoped_acquire acquire;
+    try {
+      callback(report::printable(activity));
+    } catch (const nb::python_error&) {
+      throw Interruption{std::current_exception()};  // NOLINT(bugprone-std-exception-baseclass)
+    }
+  };
+}
+
+template <typename Work>
+auto without_gil(const Work& work) {
+  try {
+    const nb::gil_scoped_release release;
+    return work();
+  } catch (const Interruption& interruption) {
+    std::rethrow_exception(interruption.cause);
+  }
+}
+
+template <typename Result>
+nb::tuple views_of(const Result& result) {
+  return nb::make_tuple(report::to_json(result, version()), to_python(report::to_text(result)));
+}
+
+nb::tuple rewrite(nb::handle model, nb::handle output, const nb::dict& given, nb::handle progress) {
+  RewriteOptions options = rewrite_options_from(given);
+  options.progress = progress_to(progress);
+  const io::Source source = source_from(model);
+  const auto path = output.is_none() ? std::nullopt : std::optional(path_from(output));
+  io::EncodedModel encoded;
+  const RewriteResult result = without_gil([&] {
+    return path ? rewrite_file(source, *path, options)
+                : rewrite_in_memory(source, encoded, options);
+  });
+  return nb::make_tuple(views_of(result), to_python(encoded.model), to_python(encoded.data));
+}
+
+nb::tuple diff(nb::handle before, nb::handle after, const nb::dict& given, nb::handle progress) {
+  DiffOptions options = diff_options_from(given);
+  options.progress = progress_to(progress);
+  const io::Source first = source_from(before);
+  const io::Source second = source_from(after);
+  return views_of(without_gil([&] { return diff_files(first, second, options); }));
+}
+
+nb::tuple inspect(nb::handle model, const nb::dict& given) {
+  const InspectOptions options = inspect_options_from(given);
+  const io::Source source = source_from(model);
+  return views_of(without_gil([&] { return inspect_file(source, options); }));
+}
+
+nb::dict run(nb::handle model, const nb::dict& given) {
+  const RunOptions options = run_options_from(given);
+  const io::Source source = source_from(model);
+  const RunReport report = without_gil([&] { return run_model(source, options); });
+  nb::dict values;
+  for (const ComputedValue& value : report.values) {
+    values[to_python(value.name)] = to_python(value.datum);
+  }
+  return values;
+}
+
+int run_program(const std::vector<nb::bytes>& given) {
+  Strings arguments;
+  for (const nb::bytes& argument : given) arguments.emplace_back(argument.c_str(), argument.size());
+  const app::ExitCode code = without_gil([&] { return app::run_program(arguments); });
+  std::fflush(stdout);
+  return static_cast<int>(code);
+}
+
+void raise_in_python(const Error& error) {
+  if (const auto* refusal = dynamic_cast<const io::FileError*>(&error)) {
+    const nb::object path = nb::steal(PyUnicode_DecodeFSDefault(refusal->path.c_str()));
+    errno = refusal->code;
+    PyErr_SetFromErrnoWithFilenameObject(PyExc_OSError, path.ptr());
+    return;
+  }
+  std::string message = report::printable_paragraph(error.what());
+  for (const std::string& note : error.notes) {
+    message += "\nnote: " + report::printable_paragraph(note);
+  }
+  const bool is_our_limit = dynamic_cast<const Unsupported*>(&error) != nullptr;
+  const nb::object type = nb::module_::import_("onnx_rewrite._errors")
+                              .attr(is_our_limit ? "UnsupportedError" : "InputError");
+  PyErr_SetObject(type.ptr(), to_python(message).ptr());
+}
+
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    raise_in_python(error);
+  }
+}
+
+void define(nb::module_& module) {
+  nb::register_exception_translator(translate);
+  module.attr("VERSION") = std::string(version());
+  module.def("rewrite", rewrite, nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
+  module.def("diff", diff);
+  module.def("inspect", inspect);
+  module.def("run", run);
+  module.def("run_program", run_program);
+  module.def("translate_peer_passes", translate_peer_passes);
+  module.def("newest_opset", schema::newest_opset);
+}
+
+}  // namespace
+}  // namespace onnx_rewrite::python
+
+// NOLINTNEXTLINE
+NB_MODULE(_native, module) {
+  onnx_rewrite::python::define(module);
+}
