@@ -16,10 +16,11 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnx_rewrite
 import onnxruntime
 import onnxslim
 from numpy.typing import NDArray
+
+import onnx_rewrite
 
 SIZE = 160
 STATIC_SHAPES = [(1, 3, SIZE, SIZE)]

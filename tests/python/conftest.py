@@ -4,9 +4,10 @@ import sys
 from pathlib import Path
 
 import onnx
-import onnx_rewrite
 import pytest
 from support.text_models import model_of
+
+import onnx_rewrite
 
 
 @pytest.fixture

@@ -7,10 +7,11 @@ import pickle
 import ml_dtypes
 import numpy as np
 import onnx
-import onnx_rewrite
 import pytest
-from onnx_rewrite import InputError, UnsupportedError, VerificationError
 from support.text_models import model_of, operators, shape_of, write_rules
+
+import onnx_rewrite
+from onnx_rewrite import InputError, UnsupportedError, VerificationError
 
 
 def op_types(model):

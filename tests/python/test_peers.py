@@ -4,10 +4,11 @@ import inspect
 
 import numpy as np
 import onnx
-import onnx_rewrite
 import pytest
-from onnx_rewrite import InputError, UnsupportedError, VerificationError, _peers, simplify, slim
 from support.text_models import model_of, operators, shape_of, write_rules
+
+import onnx_rewrite
+from onnx_rewrite import InputError, UnsupportedError, VerificationError, _peers, simplify, slim
 
 
 def op_types(model):

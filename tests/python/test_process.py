@@ -6,9 +6,10 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import onnx_rewrite
 import pytest
 from support.text_models import model_of
+
+import onnx_rewrite
 
 USE_ALL = """
 import {}
