@@ -50,6 +50,15 @@ class NewFile {
     if (descriptor_ >= 0) ::close(descriptor_);
   }
 
+  /// Only a hint, which makes writing faster; a lack of space shows when the bytes come. A file
+  /// that replaces another gets none, or ext4 would not start to flush it before the renaming.
+  void reserve([[maybe_unused]] uint64_t size) const {
+#ifdef __linux__
+    if (::access(destination_.c_str(), F_OK) == 0) return;
+    ::fallocate(descriptor_, FALLOC_FL_KEEP_SIZE, 0, static_cast<off_t>(size));
+#endif
+  }
+
   void write(std::string_view bytes) const {
     while (!bytes.empty()) {
       DeferredInterrupts::check();
@@ -111,6 +120,7 @@ StagedFile::StagedFile(fs::path destination)
 StagedFile::StagedFile(fs::path destination, const Rope& contents)
     : StagedFile(std::move(destination)) {
   NewFile file(temporary_, destination_);
+  file.reserve(contents.size());
   contents.stream([&](std::string_view bytes) { file.write(bytes); });
   file.close();
 }

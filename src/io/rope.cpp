@@ -1,16 +1,52 @@
 #include "io/rope.h"
 
+#include <cstring>
 #include <utility>
+
+#include "ir/tensor_parts.h"
 
 namespace onnx_rewrite::io {
 namespace {
 
-// Small enough to stay in the processor's cache between the read and the write.
-constexpr size_t kChunkBytes = size_t{256} << 10;
+// Small enough to stay in the processor's cache between the read and the write. The kernel is
+// fastest with writes that begin and end at multiples of such a size.
+constexpr size_t kChunkBytes = size_t{512} << 10;
 
 std::string_view as_text(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
+
+/// Regroups what it is given into whole chunks.
+class Chunker {
+ public:
+  Chunker(uint64_t total, const std::function<void(std::string_view)>& write)
+      : buffer_(std::min<uint64_t>(total, kChunkBytes)), write_(write) {}
+
+  /// `fill(offset, part)` supplies a part of the `size` bytes.
+  template <typename Fill>
+  void add(size_t size, const Fill& fill) {
+    for (size_t done = 0; done < size;) {
+      const size_t count = std::min(buffer_.size() - used_, size - done);
+      fill(done, std::span(buffer_).subspan(used_, count));
+      done += count;
+      used_ += count;
+      if (used_ == buffer_.size()) flush();
+    }
+  }
+
+  void add(std::string_view bytes) {
+    add(bytes.size(), [&](size_t offset, std::span<std::byte> part) {
+      std::memcpy(part.data(), bytes.data() + offset, part.size());
+    });
+  }
+
+  void flush() { write_(as_text(std::span(buffer_).first(std::exchange(used_, 0)))); }
+
+ private:
+  std::vector<std::byte> buffer_;
+  size_t used_ = 0;
+  const std::function<void(std::string_view)>& write_;
+};
 
 }  // namespace
 
@@ -37,21 +73,18 @@ void Rope::append(const Rope& other) {
 }
 
 void Rope::stream(const std::function<void(std::string_view)>& write) const {
-  std::vector<std::byte> buffer;
-  for (const auto& [before, tensor] : pieces_) {
-    write(before);
-    if (!tensor.source() || !tensor.source()->reads_parts()) {
-      write(as_text(tensor.load().bytes()));
-      continue;
-    }
-    buffer.resize(kChunkBytes);
-    for (size_t done = 0; done < tensor.byte_size(); done += kChunkBytes) {
-      const std::span chunk(buffer.data(), std::min(kChunkBytes, tensor.byte_size() - done));
-      tensor.source()->read(done, chunk);
-      write(as_text(chunk));
+  Chunker chunker(size_, write);
+  for (const Piece& piece : pieces_) {
+    chunker.add(piece.before);
+    const Tensor tensor = ready_for_parts(piece.tensor);
+    if (tensor.source()) {
+      chunker.add(tensor.byte_size(), std::bind_front(&TensorSource::read, tensor.source()));
+    } else {
+      chunker.add(as_text(tensor.bytes()));
     }
   }
-  write(tail_);
+  chunker.add(tail_);
+  chunker.flush();
 }
 
 std::string Rope::flatten() const {

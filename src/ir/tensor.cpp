@@ -1,15 +1,18 @@
 #include "ir/tensor.h"
 
 #include <fmt/ranges.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
-#include <fstream>
+#include <cstring>
 #include <new>
 #include <utility>
 
 #include "ir/error.h"
+#include "ir/memory_limit.h"
+#include "ir/tensor_parts.h"
 
 namespace onnx_rewrite {
 namespace {
@@ -17,12 +20,21 @@ namespace {
 // Leaves room to count the bits of the widest element type.
 constexpr int64_t kMaxElements = int64_t{1} << 55;
 
-/// Half of what the machine or the container has, which leaves room for scratch space.
+// Setting up small pages takes longer than most operators take to fill them.
+constexpr size_t kHugePageBytes = size_t{2} << 20;
+
+/// What is left is room for scratch space and, of a whole machine, for other programs.
 size_t memory_budget() {
-  auto total = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  size_t container = 0;
-  if (std::ifstream("/sys/fs/cgroup/memory.max") >> container) total = std::min(total, container);
-  return total / 2;
+  const auto machine = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  return std::min<size_t>(machine / 2, cgroup_memory_limit().value_or(machine) / 4 * 3);
+}
+
+void prefer_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] size_t size) {
+#ifdef MADV_HUGEPAGE
+  if (size < 2 * kHugePageBytes) return;
+  std::align(kHugePageBytes, kHugePageBytes, start, size);
+  ::madvise(start, size - (size % kHugePageBytes), MADV_HUGEPAGE);
+#endif
 }
 
 /// The kernel grants more memory than it has and later kills the process, so we count for it.
@@ -30,15 +42,20 @@ Bytes allocate(size_t size) {
   static const size_t budget = memory_budget();
   static std::atomic<size_t> in_use = 0;
   if (in_use + size > budget) {
-    throw Unsupported(
-        fmt::format("tensors would take {} MiB, over half of the memory", (in_use + size) >> 20U));
+    throw Unsupported(fmt::format("tensors would take {} MiB, but memory allows {} MiB",
+                                  (in_use + size) >> 20U, budget >> 20U));
   }
   auto* start = static_cast<std::byte*>(::operator new(size));
+  prefer_huge_pages(start, size);
   in_use += size;
   return {start, [size](std::byte* bytes) {
             in_use -= size;
             ::operator delete(bytes);
           }};
+}
+
+bool same_bytes(const Tensor& a, const Tensor& b) {
+  return a.byte_size() == 0 || std::memcmp(a.bytes().data(), b.bytes().data(), a.byte_size()) == 0;
 }
 
 }  // namespace
@@ -149,9 +166,7 @@ bool identical(const Tensor& a, const Tensor& b) {
   if (a.type() != b.type() || a.sizes() != b.sizes()) return false;
   if (a.shares_storage_with(b)) return true;
   if (a.type() == DataType::String) return a.strings() == b.strings();
-  const Tensor left = a.load();
-  const Tensor right = b.load();
-  return std::ranges::equal(left.bytes(), right.bytes());
+  return a.source() || b.source() ? all_parts(a, b, same_bytes) : same_bytes(a, b);
 }
 
 std::string describe(const Tensor& tensor) {

@@ -6,8 +6,11 @@
 #include <oneapi/tbb/task_arena.h>
 
 #include <algorithm>
+#include <climits>
 #include <memory>
 #include <mutex>
+
+#include "ir/memory_limit.h"
 
 namespace onnx_rewrite::ops {
 namespace {
@@ -35,6 +38,13 @@ std::shared_ptr<Pool> pool_of(int threads) {
   return pool;
 }
 
+/// Each thread takes 200 MB of addresses, for its heap and for OpenBLAS, which exits without them.
+int affordable_threads() {
+  constexpr uint64_t kAddressesPerThread = 1'000'000'000;
+  const uint64_t threads = address_space_limit().value_or(UINT64_MAX) / kAddressesPerThread;
+  return static_cast<int>(std::clamp<uint64_t>(threads, 1, INT_MAX));
+}
+
 }  // namespace
 
 void set_thread_count(int threads) {
@@ -42,9 +52,11 @@ void set_thread_count(int threads) {
 }
 
 int thread_count() {
-  if (const int threads = requested_threads; threads > 0) return threads;
+  static const int affordable = affordable_threads();
+  if (const int threads = requested_threads; threads > 0) return std::min(threads, affordable);
+  // This heeds the affinity mask and the control group's quota.
   static const int cores = tbb::info::default_concurrency();
-  return cores;
+  return std::min(cores, affordable);
 }
 
 void detail::run_ranges(int64_t count, int64_t grain,

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ir/clone.h"
+#include "ir/tensor_parts.h"
 #include "ops/convert.h"
 #include "rewrite/edit.h"
 #include "rewrite/folding.h"
@@ -20,18 +21,22 @@ bool is_half(DataType type) {
 /// Whether rounding to a 16-bit type turns a finite number into an infinite one.
 bool overflows(const Tensor& wide, DataType narrow) {
   const float largest = narrow == DataType::Float16 ? 65504.0F : 3.39e38F;
-  const Tensor loaded = wide.load();
-  return std::ranges::any_of(loaded.data<float>(), [&](float value) {
-    return std::isfinite(value) && std::abs(value) > largest;
+  bool found = false;
+  for_each_part(wide, [&](const Tensor& part) {
+    for (const float value : part.data<float>()) {
+      found = found || (std::isfinite(value) && std::abs(value) > largest);
+    }
   });
+  return found;
 }
 
 /// Whether even the largest of these weights would be subnormal in float16, with few digits left.
 bool underflows(const Tensor& wide, DataType narrow) {
   if (narrow != DataType::Float16 || wide.count() < 2) return false;
-  const Tensor loaded = wide.load();
   float largest = 0;
-  for (const float value : loaded.data<float>()) largest = std::max(largest, std::abs(value));
+  for_each_part(wide, [&](const Tensor& part) {
+    for (const float value : part.data<float>()) largest = std::max(largest, std::abs(value));
+  });
   return largest > 0 && largest < 0x1p-14F;
 }
 

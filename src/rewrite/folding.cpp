@@ -8,6 +8,7 @@
 #include "eval/evaluator.h"
 #include "ir/error.h"
 #include "ir/fact.h"
+#include "ir/tensor_parts.h"
 
 namespace onnx_rewrite::rewrite {
 namespace {
@@ -21,6 +22,12 @@ constexpr int64_t kMaxFoldedLoopTrips = 1000;
 constexpr auto kDeferrable =
     std::to_array<std::string_view>({"Add", "Cast", "Concat", "ConstantOfShape", "Div", "Expand",
                                      "Mul", "Neg", "Slice", "Sub", "Tile", "Transpose"});
+
+/// Each row of their result, along the first axis, needs only the same row of an operand.
+constexpr auto kRowwise =
+    std::to_array<std::string_view>({"Add", "Cast", "Div", "Mul", "Neg", "Sub"});
+/// A read computes whole rows, so much longer ones would be computed many times over.
+constexpr size_t kMaxRowBytes = size_t{128} << 10U;
 
 uint64_t hash_bytes(std::span<const std::byte> bytes, uint64_t seed) {
   return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
@@ -45,6 +52,7 @@ class Recipe final : public TensorSource {
       hash_ = hash_ * 31 + fingerprint(*tensor);
       if (const Recipe* inner = behind(*tensor)) steps_ += inner->steps_;
     }
+    is_rowwise_ = can_work_by_rows();
   }
 
   static const Recipe* behind(const Tensor& tensor) {
@@ -60,10 +68,51 @@ class Recipe final : public TensorSource {
     return {result, result->mutable_bytes().data()};
   }
 
+  void read(size_t offset, std::span<std::byte> into) const override {
+    if (!is_rowwise_) {
+      TensorSource::read(offset, into);
+      return;
+    }
+    const size_t row = row_bytes();
+    const auto first = static_cast<int64_t>(offset / row);
+    const auto count = static_cast<int64_t>((offset + into.size() + row - 1) / row) - first;
+    Data operands;
+    for (const Datum& input : inputs_) {
+      const auto& tensor = std::get<Tensor>(input);
+      operands.emplace_back(has_rows(tensor) ? load_rows(tensor, first, count) : tensor);
+    }
+    const Tensor rows = std::get<Tensor>(eval::run_operator(node_, operands)[0]);
+    if (rows.type() != type_ || rows.byte_size() != row * count) {
+      fail(node_, "folding {} rows gave {}, which is not the inferred shape", count,
+           describe(rows));
+    }
+    std::ranges::copy(rows.bytes().subspan(offset % row, into.size()), into.begin());
+  }
+
+  bool reads_parts() const override { return is_rowwise_; }
   int steps() const { return steps_; }
   uint64_t hash() const { return hash_; }
 
  private:
+  size_t row_bytes() const {
+    return byte_count(type_, element_count(std::span(sizes_).subspan(1)));
+  }
+
+  /// Any other operand is broadcast along the first axis.
+  bool has_rows(const Tensor& operand) const {
+    return operand.sizes().size() == sizes_.size() && operand.sizes().front() == sizes_.front();
+  }
+
+  bool can_work_by_rows() const {
+    const auto suits = [&](const Datum& input) {
+      const auto* tensor = std::get_if<Tensor>(&input);
+      return tensor != nullptr && bits_of(tensor->type()) >= 8 && has_cheap_parts(*tensor);
+    };
+    // Before opset 7 an attribute chose the axes that broadcast.
+    return std::ranges::count(kRowwise, node_.op_type) > 0 && node_.opset >= 7 &&
+           row_bytes() <= kMaxRowBytes && std::ranges::all_of(inputs_, suits);
+  }
+
   Graph graph_;
   Node& node_;
   Data inputs_;
@@ -71,6 +120,7 @@ class Recipe final : public TensorSource {
   Ints sizes_;
   uint64_t hash_;
   int steps_ = 1;
+  bool is_rowwise_ = false;
 };
 
 std::optional<Tensor> as_recipe(const Node& node, const Data& inputs) {

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "ir/tensor_parts.h"
 #include "ops/convert.h"
 #include "ops/parallel.h"
 
@@ -16,6 +17,8 @@ constexpr double kMaskLevel = -8192;
 constexpr double kLargestBesideMask = 1024;
 constexpr double kNoiseMargin = 8;
 constexpr int64_t kChunk = 1 << 15;
+/// No more than this is loaded and widened at a time.
+constexpr int64_t kBlock = 32 * kChunk;
 
 struct Precision {
   double epsilon;
@@ -116,28 +119,34 @@ Errors measure_range(std::span<const T> expected, std::span<const T> actual, dou
   return errors;
 }
 
-/// Both tensors are float, or both are double.
-Errors measure(const Tensor& expected, const Tensor& actual, double rtol) {
-  std::vector<Errors> parts((expected.count() + kChunk - 1) / kChunk);
-  ops::parallel_for(expected.count(), kChunk, [&](int64_t begin, int64_t end) {
-    parts[begin / kChunk] =
-        expected.type() == DataType::Double
-            ? measure_range(expected.data<double>(), actual.data<double>(), rtol, begin, end)
-            : measure_range(expected.data<float>(), actual.data<float>(), rtol, begin, end);
-  });
-  Errors total;
-  for (const Errors& part : parts) {
-    total.ordinary.add(part.ordinary);
-    total.masked.add(part.masked);
-    total.nans += part.nans;
-    total.note(part.excess, part.worst);
-  }
-  return total;
+/// Some of the elements, as float or double.
+Tensor widened(const Tensor& tensor, int64_t first, int64_t count) {
+  const Tensor part = load_rows(tensor.view_as({tensor.count()}), first, count);
+  return part.type() == DataType::Double ? part : ops::convert(part, DataType::Float);
 }
 
-Tensor widened(const Tensor& tensor) {
-  return tensor.type() == DataType::Double ? tensor.load()
-                                           : ops::convert(tensor.load(), DataType::Float);
+/// Both tensors have one type, and are ready for parts.
+Errors measure(const Tensor& expected, const Tensor& actual, double rtol) {
+  Errors total;
+  for (int64_t first = 0; first < expected.count(); first += kBlock) {
+    const int64_t count = std::min(kBlock, expected.count() - first);
+    const Tensor want = widened(expected, first, count);
+    const Tensor got = widened(actual, first, count);
+    std::vector<Errors> parts((count + kChunk - 1) / kChunk);
+    ops::parallel_for(count, kChunk, [&](int64_t begin, int64_t end) {
+      parts[begin / kChunk] =
+          want.type() == DataType::Double
+              ? measure_range(want.data<double>(), got.data<double>(), rtol, begin, end)
+              : measure_range(want.data<float>(), got.data<float>(), rtol, begin, end);
+    });
+    for (const Errors& part : parts) {
+      total.ordinary.add(part.ordinary);
+      total.masked.add(part.masked);
+      total.nans += part.nans;
+      total.note(part.excess, first + part.worst);
+    }
+  }
+  return total;
 }
 
 template <typename T>
@@ -175,7 +184,7 @@ std::string exact_difference(const Tensor& expected, const Tensor& actual) {
 double noise_of(const Tensor& expected, const Datum* disturbed) {
   const Tensor* other = std::get_if<Tensor>(disturbed);
   if (other == nullptr || other->sizes() != expected.sizes()) return 0;
-  return measure(expected, widened(*other), 0).scale().largest_error;
+  return measure(expected, ready_for_parts(*other), 0).scale().largest_error;
 }
 
 Comparison compare_floats(const Tensor& expected, const Tensor& actual, Strictness strictness,
@@ -188,22 +197,22 @@ Comparison compare_floats(const Tensor& expected, const Tensor& actual, Strictne
       strictness == Strictness::Accumulated ? precision.accumulated : precision.local;
   const double rtol = per_element ? 6 * precision.epsilon : tolerance.rtol.value_or(of_type);
 
-  const Tensor want = widened(expected);
-  const Tensor got = widened(actual);
-  const Errors errors = measure(want, got, rtol);
+  const Errors errors = measure(expected, actual, rtol);
   const Moments scale = errors.scale();
-  const double noise = local ? noise_of(want, disturbed) : 0;
+  const double noise = local ? noise_of(expected, disturbed) : 0;
   const double atol = tolerance.atol.value_or(
       precision.smallest_normal + (per_element ? 0 : rtol * scale.rms()) + (kNoiseMargin * noise));
 
-  Comparison result = {.all_nan = errors.nans == want.count()};
+  Comparison result = {.all_nan = errors.nans == expected.count()};
   if (scale.largest > 0) result.error = scale.largest_error / scale.largest;
   if (errors.excess > atol) {
     const int64_t at = errors.worst;
+    const Tensor want = widened(expected, at, 1);
+    const Tensor got = widened(actual, at, 1);
     result.difference =
         want.type() == DataType::Double
-            ? describe_element(expected, at, want.data<double>()[at], got.data<double>()[at])
-            : describe_element(expected, at, want.data<float>()[at], got.data<float>()[at]);
+            ? describe_element(expected, at, want.data<double>()[0], got.data<double>()[0])
+            : describe_element(expected, at, want.data<float>()[0], got.data<float>()[0]);
   } else if (local && scale.rms() > precision.smallest_normal) {
     // Rounding errors point both ways. A dropped epsilon is as small, but scales everything alike.
     const double bias = scale.dw / scale.ww;
@@ -217,9 +226,7 @@ Comparison compare_floats(const Tensor& expected, const Tensor& actual, Strictne
 }
 
 bool starts_with_a_number(const Tensor& tensor) {
-  if (tensor.source()) return true;
-  if (tensor.type() == DataType::Float) return !std::isnan(tensor.data<float>().front());
-  return false;
+  return !std::isnan(ops::to_doubles(widened(tensor, 0, 1)).front());
 }
 
 Comparison compare_tensors(const Tensor& expected, const Tensor& actual, Strictness strictness,
@@ -231,9 +238,9 @@ Comparison compare_tensors(const Tensor& expected, const Tensor& actual, Strictn
   if (!is_float(expected.type()) || strictness == Strictness::Bitwise) {
     return {exact_difference(expected, actual)};
   }
-  if (expected.shares_storage_with(actual) && starts_with_a_number(expected)) return {};
-  const Tensor want = expected.load();
-  const Tensor got = actual.load();
+  if (expected.source() && expected.shares_storage_with(actual)) return {};
+  const Tensor want = ready_for_parts(expected);
+  const Tensor got = ready_for_parts(actual);
   if (starts_with_a_number(want) && identical(want, got)) return {};
   return compare_floats(want, got, strictness, tolerance, disturbed);
 }

@@ -1,11 +1,16 @@
 #include "ops/math/matmul.h"
 
+#include "ir/tensor_parts.h"
 #include "ops/math/arithmetic.h"
 #include "ops/math/broadcast.h"
 #include "ops/math/gemm.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {
+
+constexpr int64_t kLargestWholeWeights = int64_t{1} << 22;
+constexpr int64_t kBandElements = int64_t{1} << 20;
+constexpr int64_t kFewestBandRows = 64;
 
 /// An operand as a stack of matrices.
 struct Stack {
@@ -31,10 +36,35 @@ Stack stack_of(const Tensor& tensor, bool transposed, bool vector_is_row) {
           transposed};
 }
 
+/// The product with a large matrix of weights, of which one band at a time is read and widened.
+void multiply_in_bands(const Tensor& a, const Tensor& weights, bool transposed, Tensor& y) {
+  const Tensor b = ready_for_parts(weights);
+  const int64_t width = b.sizes()[1];
+  const int64_t height = std::max(kBandElements / width, kFewestBandRows);
+  const int64_t depth = a.sizes().back();
+  const int64_t columns = y.sizes().back();
+  for (int64_t first = 0; first < b.sizes()[0]; first += height) {
+    const Tensor band = widen(load_rows(b, first, std::min(height, b.sizes()[0] - first)));
+    const int64_t rows = band.sizes()[0];
+    // A band of a transposed matrix gives some columns, and any other some terms of every sum.
+    const ProductSizes sizes = {y.count() / columns, transposed ? rows : columns,
+                                transposed ? depth : rows};
+    for_each_tile(1, sizes, [&](const Tile& tile) {
+      with_float_type(a.type(), [&]<typename T>(T) {
+        const Matrix<T> left = {elements<T>(a), depth};
+        const Matrix<T> right = {elements<T>(band), width, transposed};
+        const int64_t start = (tile.row * columns) + tile.column + (transposed ? first : 0);
+        gemm(tile.sizes, left.from(tile.row, transposed ? 0 : first), right.from(0, tile.column),
+             mutable_elements<T>(y) + start, columns, !transposed && first > 0);
+      });
+    });
+  }
+}
+
 Data run_matmul(const Call& call) {
   const Tensor& a = number_input(call, 0);
   const Tensor& b = typed_input(call, 1, a.type());
-  return result_as(matmul(call.node, widen(a), widen(b)), a.type());
+  return result_as(matmul(call.node, widen(a.load()), b), a.type());
 }
 
 Tensor scaled(const Node& node, const Tensor& x, float factor) {
@@ -50,10 +80,10 @@ Data run_gemm(const Call& call) {
   const Tensor& b = typed_input(call, 1, a.type());
   require_rank(a, 2, "A");
   require_rank(b, 2, "B");
-  Tensor y = matmul(node, widen(a), widen(b), {flag(node, "transA"), flag(node, "transB")});
+  Tensor y = matmul(node, widen(a.load()), b, {flag(node, "transA"), flag(node, "transB")});
   y = scaled(node, y, node.get<float>("alpha", 1));
   if (call.has(2)) {
-    const Tensor& c = typed_input(call, 2, a.type());
+    const Tensor c = typed_input(call, 2, a.type()).load();
     expect_broadcasts_to(node, c, y.sizes());
     // As in BLAS, a factor of zero ignores even a NaN.
     const auto beta = node.get<float>("beta", 1);
@@ -78,7 +108,12 @@ Tensor matmul(const Node& node, const Tensor& a, const Tensor& b, Transposes tra
   if (a.rank() > 1) sizes.push_back(left.rows);
   if (b.rank() > 1) sizes.push_back(right.columns);
   Tensor y = Tensor::uninitialized(a.type(), std::move(sizes));
+  if (b.rank() == 2 && b.count() > kLargestWholeWeights && is_float(b.type()) && !left.transposed) {
+    multiply_in_bands(a, b, right.transposed, y);
+    return y;
+  }
 
+  const Tensor wide = widen(b.load());
   int64_t products = element_count(batch.sizes());
   ProductSizes each{.rows = left.rows, .columns = right.columns, .depth = left.columns};
   // Against one matrix of weights, a stack is one tall matrix.
@@ -89,7 +124,7 @@ Tensor matmul(const Node& node, const Tensor& a, const Tensor& b, Transposes tra
     with_compute_type(a.type(), [&]<typename Signed>(Signed) {
       using T = Wrapping<Signed>;
       gemm(tile.sizes, left.matrix<T>(a, at[0]).from(tile.row, 0),
-           right.matrix<T>(b, at[1]).from(0, tile.column), mutable_elements<T>(y) + start,
+           right.matrix<T>(wide, at[1]).from(0, tile.column), mutable_elements<T>(y) + start,
            each.columns);
     });
   });
@@ -97,7 +132,8 @@ Tensor matmul(const Node& node, const Tensor& a, const Tensor& b, Transposes tra
 }
 
 std::vector<OpDef> matmul_kernels() {
-  return {{"Gemm", run_gemm}, {"MatMul", run_matmul}};
+  return {{.op_type = "Gemm", .run = run_gemm, .takes_deferred = true},
+          {.op_type = "MatMul", .run = run_matmul, .takes_deferred = true}};
 }
 
 }  // namespace onnx_rewrite::ops::numeric

@@ -12,7 +12,7 @@ struct Transposes {
   bool b = false;
 };
 
-/// NumPy's matmul, for operands of one compute type.
+/// NumPy's matmul, for operands of one compute type. `b` may be deferred, and not yet widened.
 Tensor matmul(const Node& node, const Tensor& a, const Tensor& b, Transposes transposes = {});
 
 std::vector<OpDef> matmul_kernels();

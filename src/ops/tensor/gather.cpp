@@ -12,8 +12,11 @@ namespace {
 
 /// Whether to read single rows of a table that is not in memory, as for a few embeddings.
 bool prefers_reading_rows(const Tensor& table, size_t axis, int64_t rows) {
+  // A read costs about as much as loading this many bytes.
+  constexpr int64_t kCostOfRead = 8 << 10;
   return table.source() && table.source()->reads_parts() && axis == 0 &&
-         bits_of(table.type()) % 8 == 0 && rows < table.sizes()[0];
+         bits_of(table.type()) % 8 == 0 && rows < table.sizes()[0] &&
+         rows <= static_cast<int64_t>(table.byte_size()) / kCostOfRead;
 }
 
 Tensor read_rows(const Tensor& table, const Ints& rows, Ints sizes) {

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "ir/error.h"
+#include "ir/tensor_parts.h"
 #include "ops/convert.h"
 #include "ops/tensor/arguments.h"
 #include "ops/tensor/cells.h"
@@ -15,6 +16,23 @@
 namespace onnx_rewrite::ops {
 namespace {
 
+/// Holds the result, and never more than a band of the input besides.
+Tensor transpose_weights(const Tensor& matrix) {
+  const int64_t rows = matrix.sizes()[0];
+  const int64_t columns = matrix.sizes()[1];
+  const int64_t height = std::max<int64_t>((int64_t{1} << 19) / columns, 64);
+  CellWriter result(matrix.type(), {columns, rows});
+  for (int64_t first = 0; first < rows; first += height) {
+    const int64_t count = std::min(height, rows - first);
+    const Tensor band = permute_axes(load_rows(matrix, first, count), {1, 0});
+    const Cells cells(band);
+    for (int64_t column = 0; column < columns; ++column) {
+      result.copy((column * rows) + first, cells, column * count, count);
+    }
+  }
+  return result.finish();
+}
+
 Data run_transpose(const Call& call) {
   const Tensor& input = call.tensor(0);
   Ints reversed(input.sizes().size());
@@ -23,7 +41,11 @@ Data run_transpose(const Call& call) {
   if (std::ssize(perm) != input.rank() || std::ranges::any_of(perm, [](auto a) { return a < 0; })) {
     fail("perm [{}] does not fit {}", fmt::join(perm, ","), describe(input));
   }
-  return {permute_axes(input, resolve_axes(perm, input.rank()))};
+  if (perm == Ints{1, 0} && input.source() && has_cheap_parts(input) &&
+      bits_of(input.type()) >= 8) {
+    return {transpose_weights(input)};
+  }
+  return {permute_axes(input.load(), resolve_axes(perm, input.rank()))};
 }
 
 Data run_expand(const Call& call) {
@@ -169,7 +191,7 @@ Data run_bit_cast(const Call& call) {
 
 std::vector<OpDef> layout_kernels() {
   return {
-      {"Transpose", run_transpose},
+      {.op_type = "Transpose", .run = run_transpose, .takes_deferred = true},
       {"Expand", run_expand},
       {"Tile", run_tile},
       {"DepthToSpace", run_depth_to_space},
