@@ -9,20 +9,37 @@ namespace onnx_rewrite::passes {
 namespace {
 
 constexpr int64_t kMaxGatheredSize = 256;
+/// A longer nest is left to its outermost Concat, since joining it step by step costs its square.
+constexpr size_t kMaxStepwiseParts = 64;
 
-/// The parts without empty ones, and with nested Concats that nothing else reads spelled out.
+bool concatenates_along(const Node* node, size_t axis, int64_t rank) {
+  return node != nullptr && node->is("Concat") && !node->has_attribute_reference() &&
+         shape::normalize_axis(node->get<int64_t>("axis", 1), rank) == axis;
+}
+
+/// Whether the value is a Concat's result that nothing but another Concat reads.
+bool is_nested(const Value& value, size_t axis, int64_t rank) {
+  if (value.uses().size() != 1) return false;
+  const Node* outer = value.uses().front().node;
+  return concatenates_along(value.producer(), axis, rank) &&
+         concatenates_along(outer, axis, rank) && &outer->graph() == &value.graph();
+}
+
+/// The parts without empty ones, and with nested Concats spelled out. None if that has to wait.
 Values flattened_parts(const Node& concat, size_t axis) {
   const int64_t rank = fact_of(concat.output()).rank();
+  const bool may_wait = is_nested(*concat.output(), axis, rank);
   Values parts;
-  for (Value* part : concat.inputs()) {
-    const Node* inner = part->producer();
-    const bool is_nested = inner != nullptr && inner->is("Concat") && part->uses().size() == 1 &&
-                           &inner->graph() == &concat.graph() &&
-                           !inner->has_attribute_reference() &&
-                           shape::normalize_axis(inner->get<int64_t>("axis", 1), rank) == axis;
-    if (is_nested) {
-      parts.insert(parts.end(), inner->inputs().begin(), inner->inputs().end());
-    } else if ((*fact_of(part).dims)[axis] != 0) {
+  Values pending(concat.inputs().rbegin(), concat.inputs().rend());
+  for (size_t steps = 0; !pending.empty(); ++steps) {
+    if (may_wait && steps > kMaxStepwiseParts) return {};
+    Value* part = pending.back();
+    pending.pop_back();
+    const Fact& fact = fact_of(part);
+    if (part != nullptr && is_nested(*part, axis, rank)) {
+      const Values& inner = part->producer()->inputs();
+      pending.insert(pending.end(), inner.rbegin(), inner.rend());
+    } else if (!fact.has_rank() || fact.rank() != rank || (*fact.dims)[axis] != 0) {
       parts.push_back(part);
     }
   }

@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "eval/evaluator.h"
 #include "passes/passes.h"
 #include "rewrite/edit.h"
@@ -7,11 +5,12 @@
 namespace onnx_rewrite::passes {
 namespace {
 
+/// Up to this many users are compared one by one.
+constexpr size_t kFewUsers = 32;
+
 bool same_inputs(const Node& a, const Node& b) {
-  if (a.inputs() == b.inputs()) return true;
-  const bool commutes = a.is("Add") || a.is("Mul") || a.is("And") || a.is("Or") || a.is("Equal");
-  return commutes && a.opset >= 7 && a.inputs().size() == 2 && b.inputs().size() == 2 &&
-         a.input(0) == b.input(1) && a.input(1) == b.input(0);
+  return a.inputs() == b.inputs() || (rewrite::commutes(a) && b.inputs().size() == 2 &&
+                                      a.input(0) == b.input(1) && a.input(1) == b.input(0));
 }
 
 /// Whether `twin` gives all that `node` does, is visible to it, and is the one of the two to keep.
@@ -22,7 +21,20 @@ bool can_stand_for(const Node& twin, const Node& node) {
     return false;
   }
   if (&twin.graph() != &node.graph()) return twin.graph().encloses(node.graph());
-  return std::pair(twin.origin, twin.id()) < std::pair(node.origin, node.id());
+  return rewrite::comes_first(twin, node);
+}
+
+const Node* find_twin(const Node& node, const Value& shared, Rewriter& rewriter) {
+  if (shared.uses().size() <= kFewUsers) {
+    for (const Use& use : shared.uses()) {
+      if (can_stand_for(*use.node, node)) return use.node;
+    }
+    return nullptr;
+  }
+  for (const Node* candidate : rewriter.lookalikes().candidates(node, shared)) {
+    if (can_stand_for(*candidate, node)) return candidate;
+  }
+  return nullptr;
 }
 
 }  // namespace
@@ -35,12 +47,10 @@ Outcome merge_duplicates(Node& node, Rewriter& rewriter) {
       rarest = input;
     }
   }
-  if (rarest == nullptr) return {};
-  const auto twin = std::ranges::find_if(
-      rarest->uses(), [&](const Use& use) { return can_stand_for(*use.node, node); });
-  if (twin == rarest->uses().end()) return {};
+  const Node* twin = rarest != nullptr ? find_twin(node, *rarest, rewriter) : nullptr;
+  if (twin == nullptr) return {};
   if (!eval::is_pure(node, rewriter.model())) return declined("its result may differ between runs");
-  return rewrite::Edit(rewriter, node).replace(twin->node->outputs());
+  return rewrite::Edit(rewriter, node).replace(twin->outputs());
 }
 
 }  // namespace onnx_rewrite::passes

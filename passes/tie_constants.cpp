@@ -7,7 +7,7 @@ namespace onnx_rewrite::passes {
 namespace {
 
 bool is_only_output(const Value& value) {
-  return value.is_graph_output() &&
+  return !value.uses().empty() &&
          std::ranges::all_of(value.uses(), [](const Use& use) { return use.node->is_sink(); });
 }
 
@@ -20,7 +20,7 @@ void tie_constants(Graph& root, Rewriter& rewriter) {
     if (&twin == constant) continue;
     rewrite::Edit edit(rewriter, root.sink());
     // An output's name is its port's, so the constant that nodes read is the one to keep.
-    if (is_only_output(twin) && !is_only_output(*constant)) {
+    if (!is_only_output(*constant) && is_only_output(twin)) {
       edit.substitute(&twin, constant);
     } else {
       edit.substitute(constant, &twin);

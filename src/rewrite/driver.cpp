@@ -43,12 +43,11 @@ class Driver {
 
  private:
   void sweep_model() {
-    shape::infer_inputs(model_, assumptions_);
-    sweep_root(*model_.graph);
-    for (const Function* function : shape::callers_first(model_)) {
-      // What nobody calls can't be verified.
-      if (shape::infer_inputs(*function, model_)) sweep_root(*function->body);
-    }
+    rewriter_.lookalikes() = {};
+    // A function that nobody calls can't be verified.
+    shape::for_each_root(model_, assumptions_, [&](Graph& root, bool is_called) {
+      if (is_called) sweep_root(root);
+    });
   }
 
   void sweep_root(Graph& root) {

@@ -142,10 +142,14 @@ void Edit::drop_unneeded() {
 }
 
 void Edit::share_constants() {
+  std::unordered_map<const Value*, Value*> twins;
   for (Value* value : constants_) {
     Value& twin = rewriter_.canonical(*value);
     Graph::replace_uses(*value, twin);
-    for (auto& [from, to] : substitutions_) to = to == value ? &twin : to;
+    if (&twin != value) twins[value] = &twin;
+  }
+  for (auto& [from, to] : substitutions_) {
+    if (const auto twin = twins.find(to); twin != twins.end()) to = twin->second;
   }
   std::erase_if(substitutions_, [](const auto& pair) { return pair.first == pair.second; });
 }

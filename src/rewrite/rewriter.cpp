@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "rewrite/folding.h"
-
 namespace onnx_rewrite::rewrite {
 namespace {
 
@@ -60,19 +58,6 @@ bool Rewriter::may_edit(Id origin) const {
 
 int64_t Rewriter::allowed_growth() const {
   return std::max(saved_bytes_, options_.max_fold_growth);
-}
-
-Value& Rewriter::canonical(Value& constant) {
-  Value*& known = canonical_[&constant];
-  if (known != nullptr && known->data) return *known;
-
-  Values& alike = pool_[fingerprint(*constant.data)];
-  std::erase_if(alike, [](const Value* value) { return !value->data; });
-  const auto twin = std::ranges::find_if(alike, [&](const Value* value) {
-    return &value->graph() == &constant.graph() && identical(*value->data, *constant.data);
-  });
-  known = twin != alike.end() ? *twin : alike.emplace_back(&constant);
-  return *known;
 }
 
 std::vector<Node*> Rewriter::take_added_nodes() {

@@ -4,11 +4,12 @@
 #include <limits>
 #include <set>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "ir/journal.h"
 #include "ir/model.h"
+#include "rewrite/constant_pool.h"
+#include "rewrite/lookalikes.h"
 
 namespace onnx_rewrite::rewrite {
 
@@ -50,7 +51,8 @@ class Rewriter {
   /// By how many bytes the constants of the next edit may grow.
   int64_t allowed_growth() const;
   /// The first constant seen that is identical to this one, which may be itself.
-  Value& canonical(Value& constant);
+  Value& canonical(Value& constant) { return pool_.canonical(constant); }
+  Lookalikes& lookalikes() { return lookalikes_; }
   /// The nodes added since the last call, in the order of their creation.
   std::vector<Node*> take_added_nodes();
 
@@ -63,8 +65,8 @@ class Rewriter {
   std::string_view current_;
   /// An estimate of how much smaller than the input the output is by now.
   int64_t saved_bytes_ = 0;
-  std::unordered_map<uint64_t, Values> pool_;
-  std::unordered_map<const Value*, Value*> canonical_;
+  ConstantPool pool_;
+  Lookalikes lookalikes_;
   std::vector<Node*> added_nodes_;
 };
 

@@ -209,14 +209,7 @@ Facts infer_call(const Node& call, const Function& function, const Model& model)
   return results;
 }
 
-bool infer_inputs(const Function& function, const Model& model) {
-  std::vector<const Node*> calls;
-  for (const Node* node : all_nodes(model)) {
-    // The name is compared first, since the lookup searches all functions.
-    if (node->op_type == function.name && model.function_called_by(*node) == &function) {
-      calls.push_back(node);
-    }
-  }
+void infer_inputs(const Function& function, std::span<const Node* const> calls) {
   const Values& parameters = function.body->inputs();
   for (size_t index = 0; index < parameters.size(); ++index) {
     Fact common = {.kind = TypeKind::Unknown};
@@ -226,7 +219,6 @@ bool infer_inputs(const Function& function, const Model& model) {
     }
     set_fact(*parameters[index], common);
   }
-  return !calls.empty();
 }
 
 }  // namespace onnx_rewrite::shape

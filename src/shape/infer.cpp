@@ -138,6 +138,16 @@ void visit_callers_first(const Function& function, const Model& model,
   callees_first.push_back(&function);
 }
 
+std::vector<const Function*> callers_first(const Model& model) {
+  std::unordered_set<const Function*> seen;
+  std::vector<const Function*> order;
+  for (const Function& function : model.functions) {
+    visit_callers_first(function, model, seen, order);
+  }
+  std::ranges::reverse(order);
+  return order;
+}
+
 }  // namespace
 
 void infer_constant(Value& constant) {
@@ -220,23 +230,28 @@ void infer_inputs(const Model& model, const Assumptions& assumptions) {
   for (Value* value : inputs) value->fact = std::make_shared<const Fact>(std::move(facts[value]));
 }
 
-std::vector<const Function*> callers_first(const Model& model) {
-  std::unordered_set<const Function*> seen;
-  std::vector<const Function*> order;
-  for (const Function& function : model.functions) {
-    visit_callers_first(function, model, seen, order);
+void for_each_root(const Model& model, const Assumptions& assumptions,
+                   const std::function<void(Graph&, bool)>& visit) {
+  infer_inputs(model, assumptions);
+  visit(*model.graph, true);
+  if (model.functions.empty()) return;
+
+  std::map<const Function*, std::vector<const Node*>> calls;
+  const auto note_calls = [&](const Graph& graph) {
+    for (const Node* node : graph.nodes()) {
+      if (const Function* callee = model.function_called_by(*node)) calls[callee].push_back(node);
+    }
+  };
+  for_each_graph(*model.graph, note_calls);
+  for (const Function* function : callers_first(model)) {
+    infer_inputs(*function, calls[function]);
+    visit(*function->body, !calls[function].empty());
+    for_each_graph(*function->body, note_calls);
   }
-  std::ranges::reverse(order);
-  return order;
 }
 
 void infer(Model& model, const Assumptions& assumptions) {
-  infer_inputs(model, assumptions);
-  infer_graph(*model.graph, model);
-  for (const Function* function : callers_first(model)) {
-    infer_inputs(*function, model);
-    infer_graph(*function->body, model);
-  }
+  for_each_root(model, assumptions, [&](const Graph& root, bool) { infer_graph(root, model); });
 }
 
 }  // namespace onnx_rewrite::shape

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <set>
+#include <span>
 #include <string>
 
 #include "ir/fact.h"
@@ -18,14 +20,16 @@ void infer(Model& model, const Assumptions& assumptions = {});
 
 /// Sets the facts of the main graph's inputs, from their declared types.
 void infer_inputs(const Model& model, const Assumptions& assumptions);
-/// Sets the facts of a function's inputs to what holds in all its calls. False if it has none.
-bool infer_inputs(const Function& function, const Model& model);
+/// Sets the facts of a function's inputs to what holds in all these calls.
+void infer_inputs(const Function& function, std::span<const Node* const> calls);
 /// Sets the facts of the node's results, and of everything in its subgraphs, from its inputs'.
 void infer_node(const Node& node, const Model& model);
 void infer_constant(Value& constant);
 
-/// The model's functions, each after all that call it.
-std::vector<const Function*> callers_first(const Model& model);
+/// Visits the main graph and then each function's body after all that call it, having set the facts
+/// of its inputs. `visit` may edit what it gets, and is also told whether anything calls it.
+void for_each_root(const Model& model, const Assumptions& assumptions,
+                   const std::function<void(Graph&, bool)>& visit);
 
 /// Rewrites each result's value_info from its fact, and corrects output types that are stale.
 void declare_types(Model& model);
