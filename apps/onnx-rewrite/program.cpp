@@ -3,6 +3,9 @@
 #include <exception>
 #include <map>
 #include <new>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include "api/version.h"
 #include "apps/onnx-rewrite/commands.h"
@@ -45,9 +48,20 @@ ExitCode dispatch(Strings arguments) {
   return actions.at(chosen.empty() ? &program : chosen.front())();
 }
 
+/// By default glibc returns each large tensor to the kernel, and the next one pays for fresh pages.
+void tune_allocator() {
+#ifdef __GLIBC__
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);
+  // Fast bins are emptied whenever a large block is asked for, which costs more than they save.
+  mallopt(M_MXFAST, 0);
+#endif
+}
+
 }  // namespace
 
 ExitCode run_program(const Strings& arguments) {
+  tune_allocator();
   try {
     return dispatch(with_one_shape_per_flag(arguments));
   } catch (const Error& error) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <utility>
 
 namespace onnx_rewrite {
 namespace {
@@ -55,27 +56,33 @@ std::vector<Term> terms_with_offset(const Dim& dim) {
   return terms;
 }
 
+Dim scaled(const Dim& dim, int64_t factor) {
+  std::vector<Term> terms(dim.terms().begin(), dim.terms().end());
+  for (Term& term : terms) term.coefficient = checked_product(term.coefficient, factor);
+  return {checked_product(dim.offset(), factor), std::move(terms)};
+}
+
 }  // namespace
 
 Dim::Dim(int64_t offset, std::vector<Term> terms) : offset_(offset) {
   std::ranges::sort(terms, [](const Term& a, const Term& b) {
     return std::is_lt(compare_factors(a.factors, b.factors));
   });
-  std::vector<Term> merged;
+  // Like terms add up in the first of them; the others are left with nothing.
+  Term* first = nullptr;
   for (Term& term : terms) {
     if (term.factors.size() > kMaxDegree) throw TooComplex();
     if (term.factors.empty()) {
-      offset_ = checked_sum(offset_, term.coefficient);
-    } else if (!merged.empty() &&
-               std::is_eq(compare_factors(merged.back().factors, term.factors))) {
-      merged.back().coefficient = checked_sum(merged.back().coefficient, term.coefficient);
+      offset_ = checked_sum(offset_, std::exchange(term.coefficient, 0));
+    } else if (first != nullptr && std::is_eq(compare_factors(first->factors, term.factors))) {
+      first->coefficient = checked_sum(first->coefficient, std::exchange(term.coefficient, 0));
     } else {
-      merged.push_back(std::move(term));
+      first = &term;
     }
   }
-  std::erase_if(merged, [](const Term& term) { return term.coefficient == 0; });
-  if (merged.size() > kMaxTerms) throw TooComplex();
-  if (!merged.empty()) terms_ = std::make_shared<const std::vector<Term>>(std::move(merged));
+  std::erase_if(terms, [](const Term& term) { return term.coefficient == 0; });
+  if (terms.size() > kMaxTerms) throw TooComplex();
+  if (!terms.empty()) terms_ = std::make_shared<const std::vector<Term>>(std::move(terms));
 }
 
 Dim::Dim(Atom atom) : offset_(0) {
@@ -129,8 +136,9 @@ Dim operator+(const Dim& a, const Dim& b) {
   if (a.is_constant() && b.is_constant()) return checked_sum(a.offset(), b.offset());
   if (a == 0) return b;
   if (b == 0) return a;
-  std::vector<Term> terms(a.terms().begin(), a.terms().end());
-  terms.insert(terms.end(), b.terms().begin(), b.terms().end());
+  std::vector<Term> terms;
+  terms.reserve(a.terms().size() + b.terms().size());
+  for (const Dim* side : {&a, &b}) std::ranges::copy(side->terms(), std::back_inserter(terms));
   return {checked_sum(a.offset(), b.offset()), std::move(terms)};
 }
 
@@ -146,6 +154,8 @@ Dim operator*(const Dim& a, const Dim& b) {
   if (a.is_constant() && b.is_constant()) return checked_product(a.offset(), b.offset());
   if (a == 1) return b;
   if (b == 1) return a;
+  if (a.is_constant()) return scaled(b, a.offset());
+  if (b.is_constant()) return scaled(a, b.offset());
   std::vector<Term> terms;
   const std::vector<Term> right_terms = terms_with_offset(b);
   for (const Term& left : terms_with_offset(a)) {
@@ -166,6 +176,11 @@ Dim product(std::span<const Dim> dims) {
 std::optional<Dim> exact_quotient(const Dim& dividend, const Dim& divisor) {
   if (divisor == 0) return std::nullopt;
   if (divisor == -1) return -dividend;
+  if (dividend == divisor) return 1;
+  if (dividend.is_constant() && divisor.is_constant()) {
+    if (dividend.offset() % divisor.offset() != 0) return std::nullopt;
+    return dividend.offset() / divisor.offset();
+  }
   const Term lead = terms_with_offset(divisor).back();
   Dim quotient;
   Dim rest = dividend;
