@@ -1,33 +1,10 @@
 #include "passes/simplify.h"
 
 #include "ir/error.h"
+#include "passes/unused.h"
 #include "schema/schema.h"
 
 namespace onnx_rewrite::passes {
-namespace {
-
-std::set<const Graph*> called_bodies(const Model& model) {
-  std::set<const Graph*> called;
-  if (model.functions.empty()) return called;
-  for (const Node* node : all_nodes(model)) {
-    if (const Function* function = model.function_called_by(*node))
-      called.insert(function->body.get());
-  }
-  return called;
-}
-
-/// Functions that were never called are someone's library, and stay.
-void drop_functions_no_longer_called(Model& model, const std::set<const Graph*>& called_before) {
-  for (size_t count = 0; count != model.functions.size();) {
-    count = model.functions.size();
-    const std::set<const Graph*> called = called_bodies(model);
-    std::erase_if(model.functions, [&](const Function& function) {
-      return called_before.contains(function.body.get()) && !called.contains(function.body.get());
-    });
-  }
-}
-
-}  // namespace
 
 Simplified simplify(Model& model, const Catalog& catalog, const SimplifyOptions& options) {
   const std::set<const Graph*> called = called_bodies(model);

@@ -8,6 +8,7 @@
 #include "apps/onnx-rewrite/console.h"
 #include "apps/onnx-rewrite/flags.h"
 #include "apps/onnx-rewrite/peer_flags.h"
+#include "apps/onnx-rewrite/surgery_flags.h"
 #include "io/output_file.h"
 #include "ir/attribute.h"
 #include "ir/error.h"
@@ -236,6 +237,7 @@ Action define_rewrite_command(CLI::App& command) {
   command.add_option("OUT", flags->output, "Where to write the result; it may be IN")
       ->type_name("");
   define_rewriting_flags(command, *flags);
+  define_surgery_flags(command, *command.get_option("OUT"), flags->options);
   define_verification_flags(command, *flags);
   define_output_flags(command, *flags);
   flags->peers.define(command);

@@ -1,10 +1,10 @@
 #include "api/rewrite.h"
 
 #include "api/common.h"
-#include "api/input_shapes.h"
 #include "api/peer_options.h"
 #include "api/recorder.h"
 #include "api/repair.h"
+#include "api/surgery.h"
 #include "io/context.h"
 #include "io/model_file.h"
 #include "io/output_file.h"
@@ -28,7 +28,8 @@ passes::Catalog catalog_with(const std::vector<fs::path>& rule_files) {
 passes::Catalog selected_catalog(const RewriteOptions& options) {
   passes::Catalog catalog = catalog_with(options.rule_files);
   select_passes(catalog, options);
-  if (options.inline_functions) catalog.enable("inline_functions");
+  // One body cannot serve calls of different types.
+  if (options.inline_functions || options.dtype) catalog.enable("inline_functions");
   return catalog;
 }
 
@@ -81,18 +82,29 @@ class Pipeline {
 
   /// Everything between loading and saving.
   Model transform(Model model) {
-    declare_input_shapes(model, options_);
+    Surgeon surgeon(options_, std::bind_front(&Pipeline::verify_options, this), result_);
+    surgeon.cut_and_declare_shapes(model);
     Repairer repairer(options_, catalog_, std::bind_front(&Pipeline::verify_options, this),
                       result_);
     repairer.repair(model);
     if (!may_write()) return model;
-    if (options_.verify == VerifyLevel::None) {
-      count_rewrites(simplify(model, {}));
+    const auto simplify_first = std::bind_front(&Pipeline::simplify_as_asked, this);
+    if (options_.opset && !surgeon.convert_opset(model, *options_.opset, simplify_first)) {
       return model;
     }
-    Model simplified = simplify_and_verify(model);
-    repairer.qualify(*result_.verification);
-    return simplified;
+    simplify_as_asked(model);
+    if (result_.verification) repairer.qualify(*result_.verification);
+    if (options_.dtype && may_write()) surgeon.convert_dtype(model);
+    surgeon.finish(model);
+    return model;
+  }
+
+  void simplify_as_asked(Model& model) {
+    if (options_.verify == VerifyLevel::None) {
+      count_rewrites(simplify(model, {}));
+    } else {
+      model = simplify_and_verify(model);
+    }
   }
 
   Journal simplify(Model& model, const verify::Constraints& constraints) {

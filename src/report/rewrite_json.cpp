@@ -29,6 +29,24 @@ Json json_of(const Renamed& renamed) {
           {"axes", renamed.axes}};
 }
 
+Json json_of(const std::vector<Repair>& changes) {
+  Json list = Json::array();
+  for (const Repair& change : changes) {
+    list.push_back({{"kind", change.kind}, {"description", change.description}});
+  }
+  return list;
+}
+
+Json json_of(const Precision& precision) {
+  Json kept = Json::array();
+  for (const auto& [node, reason] : precision.kept) {
+    kept.push_back({{"node", node}, {"reason", reason}});
+  }
+  return {{"dtype", precision.dtype},
+          {"largest_error", precision.largest_error ? Json(*precision.largest_error) : Json()},
+          {"kept", kept}};
+}
+
 Json json_of(const verify::Report& report) {
   Json rejected = Json::array();
   for (const verify::Rejection& rejection : report.rejected) {
@@ -50,10 +68,6 @@ Json json_of(const verify::Report& report) {
 }  // namespace
 
 std::string to_json(const RewriteResult& result, std::string_view tool_version) {
-  Json repairs = Json::array();
-  for (const Repair& repair : result.repairs) {
-    repairs.push_back({{"kind", repair.kind}, {"description", repair.description}});
-  }
   const Json json = {
       {"format", "onnx-rewrite/rewrite"},
       {"version", kFormatVersion},
@@ -62,7 +76,9 @@ std::string to_json(const RewriteResult& result, std::string_view tool_version) 
       {"before", json_of(result.before, true)},
       {"after", json_of(result.after, result.written)},
       {"rewrites", result.rewrites},
-      {"repairs", repairs},
+      {"repairs", json_of(result.repairs)},
+      {"conversions", json_of(result.conversions)},
+      {"precision", result.precision ? json_of(*result.precision) : Json()},
       {"renamed", json_of(result.renamed)},
       {"dropped_inputs", result.dropped_inputs},
       {"warnings", result.warnings},

@@ -38,6 +38,21 @@ struct Renamed {
   Names axes = {};
 };
 
+/// What converting to another float type came to.
+struct Precision {
+  struct KeptNode {
+    std::string node;
+    std::string reason;
+  };
+
+  /// "fp16" or "fp32"
+  std::string dtype;
+  /// Over the float outputs, each relative to its largest magnitude. Absent if nothing was run.
+  std::optional<double> largest_error = std::nullopt;
+  /// The nodes that still compute in the old type.
+  std::vector<KeptNode> kept = {};
+};
+
 struct RewriteResult {
   ModelFigures before;
   ModelFigures after;
@@ -45,6 +60,9 @@ struct RewriteResult {
   /// How often each pass or rule fired.
   std::map<std::string, size_t> rewrites = {};
   std::vector<Repair> repairs = {};
+  /// Changes of the border or the opset.
+  std::vector<Repair> conversions = {};
+  std::optional<Precision> precision = std::nullopt;
   Renamed renamed = {};
   /// Initializers that left the inputs because the exporter had listed all of them there.
   std::vector<std::string> dropped_inputs = {};

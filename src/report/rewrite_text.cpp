@@ -69,6 +69,20 @@ Lines renamed_lines(const Renamed& renamed) {
   return lines;
 }
 
+Lines precision_lines(const Precision& precision, size_t most) {
+  Lines kept;
+  for (const auto& [node, reason] : precision.kept) kept.push_back(node + ": " + reason);
+  Lines lines = cut_short(std::move(kept), most);
+  const std::string error =
+      precision.largest_error
+          ? fmt::format("largest error of an output {:.2g}", *precision.largest_error)
+          : "error not measured";
+  lines.insert(lines.begin(),
+               fmt::format("{}; {} kept in {}", error, counted(precision.kept.size(), "node"),
+                           precision.dtype == "fp16" ? "float32" : "16 bits"));
+  return lines;
+}
+
 Lines verdict_lines(const verify::Report& report, size_t most) {
   if (report.verdict == verify::Verdict::Failed) return {"failed"};
   std::string line = report.verdict == verify::Verdict::Verified ? "verified" : "partly verified";
@@ -116,6 +130,10 @@ std::string to_text(const RewriteResult& result, bool verbose) {
   Lines repairs;
   for (const Repair& repair : result.repairs) repairs.push_back(repair.description);
   add("repairs", cut_short(repairs, most));
+  Lines conversions;
+  for (const Repair& conversion : result.conversions) conversions.push_back(conversion.description);
+  add("converted", conversions);
+  if (result.precision) add(result.precision->dtype, precision_lines(*result.precision, most));
   add("renamed", cut_short(renamed_lines(result.renamed), most));
   if (!result.dropped_inputs.empty()) {
     add("inputs", {counted(result.dropped_inputs.size(), "initializer") +

@@ -1,5 +1,7 @@
 // Between facts and the types that files and libonnx speak of.
 
+#include "shape/declared_types.h"
+
 #include <algorithm>
 
 #include "schema/schema.h"
@@ -106,6 +108,12 @@ Type type_of_fact(const Fact& fact) {
     tensor.shape->push_back({dim.constant(), atom != nullptr ? atom->name : ""});
   }
   return tensor;
+}
+
+std::vector<Type> input_types(const Node& node) {
+  std::vector<Type> types;
+  for (const Value* input : node.inputs()) types.push_back(type_of_fact(fact_of(input)));
+  return types;
 }
 
 Facts infer_with_libonnx(const Node& node) {

@@ -52,7 +52,5 @@ Dims broadcast(const Dims& a, const Dims& b, const Value* result);
 
 /// Only the kind, the type, the rank and static sizes are used.
 Fact fact_of_type(const Type& type, const Value& value);
-/// The type to declare for a value with this fact.
-Type type_of_fact(const Fact& fact);
 
 }  // namespace onnx_rewrite::shape

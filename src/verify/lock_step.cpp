@@ -151,6 +151,7 @@ class LockStep {
         table(Side::Rewritten)[output->id()] = results[index];
       }
       if (const Value* output = node.output(index)) {
+        if (settings_.watcher) settings_.watcher(*output, results[index].datum);
         table(side)[output->id()] = std::move(results[index]);
       }
     }
@@ -334,9 +335,9 @@ RunRecord run_in_lock_step(Planner& planner, const Data& inputs, const RunSettin
   return std::move(run.record);
 }
 
-Data run_alone(const Model& model, const Data& inputs, uint64_t seed) {
+Data run_alone(const Model& model, const Data& inputs, uint64_t seed, const Watcher& watcher) {
   Planner planner(model, model, {});
-  const RunSettings settings = {.seed = seed};
+  const RunSettings settings = {.seed = seed, .watcher = watcher};
   LockStep run(planner, inputs, settings);
   Data outputs;
   for (const Slot& slot : run.execute(planner.plan(model.graph.get(), nullptr), inputs, {}, true)) {

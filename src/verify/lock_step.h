@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <set>
 #include <string>
@@ -25,6 +26,9 @@ struct Obstacle {
   bool lies_in_data = false;
 };
 
+/// Sees each result of a node, and may change it.
+using Watcher = std::function<void(const Value&, Datum&)>;
+
 struct RunSettings {
   uint64_t seed = 0;
   Tolerance tolerance = {};
@@ -37,6 +41,7 @@ struct RunSettings {
   bool measure_noise = false;
   /// Checks of constants that have passed and are not made again, by their index.
   const std::vector<bool>* passed = nullptr;
+  Watcher watcher = {};
 };
 
 /// What one run of the two graphs showed.
@@ -61,6 +66,6 @@ RunRecord run_in_lock_step(Planner& planner, const Data& inputs, const RunSettin
 
 /// Runs one model within the verifier's limits, with stand-ins for random and unknown operators.
 /// Throws Error if it fails, and Unsupported if an output is beyond those limits.
-Data run_alone(const Model& model, const Data& inputs, uint64_t seed);
+Data run_alone(const Model& model, const Data& inputs, uint64_t seed, const Watcher& watcher = {});
 
 }  // namespace onnx_rewrite::verify

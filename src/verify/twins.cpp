@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "ir/clone.h"
+#include "schema/schema.h"
+#include "verify/op_sets.h"
 
 namespace onnx_rewrite::verify {
 namespace {
@@ -18,6 +20,16 @@ bool same_attribute(const Attribute& a, const Attribute& b) {
 Attributes attributes_seen(const Node& node, const Model& model) {
   const Function* function = model.function_called_by(node);
   return function != nullptr ? attributes_of_call(node, *function) : node.attributes;
+}
+
+bool same_version(const Node& a, const Node& b) {
+  // From one opset to the next, these gained nothing but types.
+  if (a.opset == b.opset || is_any(a, {"If", "Loop"})) return true;
+  if (a.is("Scan") && std::min(a.opset, b.opset) >= 9) return true;
+  const schema::Operator* first = schema::find_operator(a.op_type, a.opset, a.domain);
+  const schema::Operator* second = schema::find_operator(a.op_type, b.opset, a.domain);
+  if (first == nullptr || second == nullptr) return first == second;
+  return first->since == second->since;
 }
 
 bool same_signature(const Graph* a, const Graph* b) {
@@ -45,7 +57,7 @@ const Node* find_twin(const Node& node, const Model& original, const Model& rewr
   const Node* other = pairing.namesake(node);
   const bool is_twin =
       other != nullptr && other->op_type == node.op_type && other->domain == node.domain &&
-      other->overload == node.overload && other->opset == node.opset &&
+      other->overload == node.overload && same_version(node, *other) &&
       std::ranges::equal(node.inputs(), other->inputs(), are_paired) &&
       std::ranges::equal(node.outputs(), other->outputs(), is_kept_or_dropped) &&
       std::ranges::equal(attributes_seen(node, original), attributes_seen(*other, rewritten),

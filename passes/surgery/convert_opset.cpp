@@ -1,0 +1,264 @@
+#include "passes/surgery/convert_opset.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <ranges>
+#include <set>
+
+#include "ir/clone.h"
+#include "ir/order.h"
+#include "passes/repairs/lift_opset.h"
+#include "passes/surgery/opset_changes.h"
+#include "passes/unused.h"
+#include "schema/schema.h"
+#include "shape/declared_types.h"
+
+namespace onnx_rewrite::passes {
+namespace {
+
+using shape::input_types;
+
+/// Functions may call themselves.
+constexpr int kMaxNesting = 64;
+
+/// Sorted by operator, then by opset.
+const Changes& all_changes() {
+  static const Changes kChanges = [] {
+    Changes changes;
+    add_arithmetic_changes(changes);
+    add_layout_changes(changes);
+    add_layer_changes(changes);
+    add_resize_changes(changes);
+    std::ranges::stable_sort(
+        changes, {}, [](const Change& change) { return std::pair(change.op_type, change.since); });
+    return changes;
+  }();
+  return kChanges;
+}
+
+/// The first that lies between the node's opset and the target.
+const Change* next_change(const Node& node, int target) {
+  const Change* found = nullptr;
+  for (const Change& change : std::ranges::equal_range(
+           all_changes(), std::string_view(node.op_type), {}, &Change::op_type)) {
+    if (node.opset < change.since && change.since <= target) return &change;
+    if (target < change.since && change.since <= node.opset) found = &change;
+  }
+  return found;
+}
+
+bool is_at_default(const Attribute& attribute, const schema::Operator* source) {
+  const Attribute* fallback =
+      source != nullptr ? find_attribute(source->attribute_defaults, attribute.name) : nullptr;
+  return fallback != nullptr && identical(fallback->value, attribute.value);
+}
+
+/// Sheds what the target's schema lacks, as far as that changes nothing.
+void fit_schema(Site& site, const schema::Operator* source, const schema::Operator& wanted) {
+  std::erase_if(site.node().attributes, [&](const Attribute& attribute) {
+    return std::ranges::count(wanted.attribute_names, attribute.name) == 0 &&
+           is_at_default(attribute, source);
+  });
+  for (const Attribute& attribute : site.node().attributes) {
+    // Runtimes keep their own notes in attributes that start so.
+    if (std::ranges::count(wanted.attribute_names, attribute.name) == 0 &&
+        !attribute.name.starts_with("__")) {
+      refuse(R"(opset {} lacks its attribute "{}")", site.target(), attribute.name);
+    }
+  }
+  site.keep_inputs(site.node().inputs().size());
+}
+
+void expect_valid(const Node& node, bool was_inferred) {
+  std::vector<DataType> types;
+  for (const Value* input : node.inputs()) types.push_back(fact_of(input).type);
+  if (const auto violation = schema::find_violation(node, types)) {
+    refuse("at opset {}, {}", node.opset, violation->substr(0, violation->find('\n')));
+  }
+  // Only inference looks at the types of results, and tells sequences from tensors.
+  if (was_inferred && schema::infer_types(node, input_types(node))[0].kind == TypeKind::Unknown) {
+    const Fact& result = fact_of(node.output());
+    refuse("at opset {}, it cannot give {}", node.opset,
+           describe(shape::type_of_fact({.type = result.type, .kind = result.kind})));
+  }
+}
+
+bool is_inferred(const Node& node) {
+  return !node.outputs().empty() &&
+         schema::infer_types(node, input_types(node))[0].kind != TypeKind::Unknown;
+}
+
+void take_to_target(Site& site) {
+  const int target = site.target();
+  const schema::Operator* source = schema::find_operator(site.node().op_type, site.node().opset);
+  if (source != nullptr && source->since <= target && target <= site.node().opset) {
+    site.node().opset = target;
+    return;
+  }
+  const bool was_inferred = target < site.node().opset && is_inferred(site.node());
+  while (const Change* change = next_change(site.node(), target)) {
+    const bool is_up = site.node().opset < target;
+    if (const auto step = is_up ? change->up : change->down) {
+      if (site.node().has_attribute_reference()) refuse("an attribute is left to the caller");
+      step(site);
+    }
+    if (site.is_replaced()) return;
+    site.node().opset = is_up ? change->since : change->since - 1;
+  }
+
+  Node& node = site.node();
+  const schema::Operator* wanted = schema::find_operator(node.op_type, target);
+  if (wanted == nullptr) {
+    if (const std::optional<Function> body = schema::function_body(node, input_types(node))) {
+      site.expand(*body);
+      return;
+    }
+    // Some runtimes have operators of their own in the standard's domain.
+    if (source != nullptr) refuse("opset {} has no {}", target, node.op_type);
+    node.opset = target;
+    return;
+  }
+  node.opset = target;
+  if (source != nullptr && source->since == wanted->since) return;
+  fit_schema(site, source, *wanted);
+  expect_valid(site.node(), was_inferred);
+}
+
+class Converter {
+ public:
+  /// Calls of the functions at the positions in `inlined` are replaced by their bodies.
+  Converter(const Model& source, int target, const shape::Assumptions& assumptions,
+            const std::set<size_t>& inlined)
+      : model_(has_legacy_opset(source) ? lift_opset(source) : clone(source)), target_(target) {
+    for (const size_t index : inlined) inlined_.insert(&model_.functions[index]);
+    shape::infer(model_, assumptions);
+    convert_root(*model_.graph);
+    for (const Function& function : model_.functions) {
+      if (!inlined_.contains(&function)) convert_root(*function.body);
+    }
+    erase_unused(model_);
+    // What only an attribute's former input needed is gone by now.
+    std::erase_if(obstacles_, [](const Obstacle& obstacle) { return obstacle.node->erased(); });
+  }
+
+  /// By their positions.
+  std::set<size_t> functions_with_obstacles() const {
+    std::set<size_t> found;
+    for (size_t index = 0; index < model_.functions.size(); ++index) {
+      const auto is_inside = [&](const Obstacle& obstacle) {
+        return &obstacle.node->graph().root() == model_.functions[index].body.get();
+      };
+      if (std::ranges::any_of(obstacles_, is_inside)) found.insert(index);
+    }
+    return found;
+  }
+
+  Model finish(Journal* journal) {
+    Strings lines;
+    std::set<std::string_view> seen;
+    for (const Obstacle& obstacle : obstacles_) {
+      if (seen.insert(obstacle.text).second) lines.push_back(obstacle.text);
+    }
+    if (!lines.empty()) throw OpsetError(target_, std::move(lines));
+
+    std::set<const Graph*> gone;
+    for (const Function* function : inlined_) gone.insert(function->body.get());
+    std::erase_if(model_.functions,
+                  [&](const Function& function) { return gone.contains(function.body.get()); });
+    model_.ir_version = lowest_ir_version(model_);
+    if (journal != nullptr) *journal = {{"convert_opset", 0, std::move(replacements_)}};
+    return std::move(model_);
+  }
+
+ private:
+  struct Obstacle {
+    const Node* node;
+    std::string text;
+  };
+
+  /// The node of the model that those at hand stand for; empty if they are the model's own.
+  struct Blame {
+    std::string node;
+    int nesting = 0;
+  };
+
+  void convert_root(Graph& root) {
+    root.opsets()[""] = target_;
+    convert_graph(root, {});
+  }
+
+  void convert_graph(const Graph& graph, const Blame& blame) {
+    for (Node* node : topological_order(graph)) convert(*node, blame);
+  }
+
+  void convert(Node& node, const Blame& blame) {
+    const std::string name = describe(node);
+    const std::string op_type = node.op_type;
+    for (const Graph* body : node.subgraphs()) convert_graph(*body, blame);
+
+    Site site(node, target_, model_, replacements_);
+    try {
+      convert(site, blame);
+    } catch (const Error& error) {
+      if (!site.replace_by_constants()) {
+        std::string_view why = error.what();
+        if (why.starts_with(name + ": ")) why.remove_prefix(name.size() + 2);
+        obstacles_.push_back(
+            {&site.node(), blame.node.empty()
+                               ? fmt::format("{}: {}", name, why)
+                               : fmt::format("{}: it needs {}: {}", blame.node, op_type, why)});
+      }
+      return;
+    }
+    const Blame inner = {blame.node.empty() ? name : blame.node, blame.nesting + 1};
+    for (Node* added : site.added()) convert(*added, inner);
+  }
+
+  void convert(Site& site, const Blame& blame) {
+    Node& node = site.node();
+    if (blame.nesting > kMaxNesting) refuse("calls are nested too deeply");
+    if (const Function* function = model_.function_called_by(node)) {
+      if (!inlined_.contains(function)) return;
+      const Opsets& imports = function->body->opsets();
+      node.graph().opsets().insert(imports.begin(), imports.end());
+      site.expand(*function);
+    } else if (node.domain.empty() && (blame.node.empty() || !site.replace_by_constants())) {
+      take_to_target(site);
+    }
+  }
+
+  Model model_;
+  int target_;
+  std::set<const Function*> inlined_;
+  std::vector<Replacement> replacements_;
+  std::vector<Obstacle> obstacles_;
+};
+
+}  // namespace
+
+OpsetError::OpsetError(int opset, Strings lines)
+    : Unsupported(
+          fmt::format("it cannot be converted to opset {}\n{}", opset, fmt::join(lines, "\n"))),
+      obstacles(std::move(lines)) {}
+
+Model convert_opset(const Model& model, int opset, const shape::Assumptions& assumptions,
+                    Journal* journal) {
+  const int newest = schema::newest_opset();
+  if (opset < kOldestOpset || opset > newest) {
+    fail("it cannot be converted to opset {}, only to one from {} to {}", opset, kOldestOpset,
+         newest);
+  }
+  if (model.graph->opset() > newest) {
+    fail("its opset {} is newer than {}, the newest that this release can convert",
+         model.graph->opset(), newest);
+  }
+  for (std::set<size_t> inlined;;) {
+    Converter converter(model, opset, assumptions, inlined);
+    std::set<size_t> stuck = converter.functions_with_obstacles();
+    if (stuck.empty()) return converter.finish(journal);
+    inlined.merge(stuck);
+  }
+}
+
+}  // namespace onnx_rewrite::passes

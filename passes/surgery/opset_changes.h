@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "passes/surgery/site.h"
+
+namespace onnx_rewrite::passes {
+
+/// What one opset changed in one operator. New types, and new attributes whose default is the old
+/// behaviour, need no entry: the schemas tell of those.
+struct Change {
+  std::string_view op_type;
+  int since;
+  /// Each gets a node in the form on one side of `since`, and leaves it in the form on the other.
+  /// Null if there is nothing to do.
+  void (*up)(Site&);
+  void (*down)(Site&);
+};
+
+using Changes = std::vector<Change>;
+
+void add_arithmetic_changes(Changes& changes);
+void add_layout_changes(Changes& changes);
+void add_layer_changes(Changes& changes);
+void add_resize_changes(Changes& changes);
+
+/// Moves one of shape/parameters.h's lists of integers to its input, if it is given.
+void list_to_input(Site& site, std::string_view name, size_t input);
+/// The other way. The input stays, for the caller to drop.
+void list_to_attribute(Site& site, std::string_view name, size_t input);
+/// Before opset 11, "axis" and "axes" count from the front only.
+void count_axes_from_front(Site& site);
+
+}  // namespace onnx_rewrite::passes

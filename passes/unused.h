@@ -1,0 +1,17 @@
+#pragma once
+
+#include <set>
+
+#include "ir/model.h"
+
+namespace onnx_rewrite::passes {
+
+/// Erases the nodes and constants that no output depends on, in subgraphs and functions too.
+void erase_unused(Model& model);
+
+/// The bodies of the functions that some node calls.
+std::set<const Graph*> called_bodies(const Model& model);
+/// Functions that were never called are someone's library, and stay.
+void drop_functions_no_longer_called(Model& model, const std::set<const Graph*>& called_before);
+
+}  // namespace onnx_rewrite::passes
