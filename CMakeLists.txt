@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(onnx-rewrite VERSION 0.1.0 LANGUAGES CXX)
+project(onnx-rewrite VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Simplifies and repairs ONNX models")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -83,3 +83,6 @@ if(ONNX_REWRITE_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+add_subdirectory(library)
+include(cmake/install.cmake)

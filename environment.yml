@@ -17,6 +17,7 @@ dependencies:
   - tbb-devel
   - xxhash
   - graphviz>=12
+  - patchelf>=0.18
   - doctest
   - python=3.12
   - nanobind>=2.5,<3

@@ -1,10 +1,11 @@
 # The target python-module leaves an importable package in this folder's build folder.
-find_package(Python 3.9 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.9 REQUIRED COMPONENTS Interpreter Development.Module
+  ${SKBUILD_SABI_COMPONENT})
 find_package(nanobind CONFIG REQUIRED HINTS ${Python_SITELIB}/nanobind/cmake)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/onnx_rewrite)
 file(GLOB native_sources CONFIGURE_DEPENDS src/*.cpp)
-nanobind_add_module(_native NB_SUPPRESS_WARNINGS NB_DOMAIN onnx_rewrite ${native_sources})
+nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN onnx_rewrite ${native_sources})
 target_link_libraries(_native PRIVATE commands)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 

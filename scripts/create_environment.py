@@ -9,13 +9,16 @@ import rattler
 import yaml
 
 
-async def create(specification: Path, prefix: Path) -> None:
-    wanted = yaml.safe_load(specification.read_text(encoding="utf-8"))
-    channels = [name for name in wanted["channels"] if name != "nodefaults"]
-    records = await rattler.solve(
-        channels, wanted["dependencies"], virtual_packages=rattler.VirtualPackage.detect()
-    )
-    await rattler.install(records, target_prefix=prefix, show_progress=os.isatty(2))
+def read_specification(path: Path) -> tuple[list[str], list[str]]:
+    """The channels and the packages."""
+    wanted = yaml.safe_load(path.read_text(encoding="utf-8"))
+    return [name for name in wanted["channels"] if name != "nodefaults"], wanted["dependencies"]
+
+
+def install(channels: list[str], packages: list[str], prefix: Path) -> None:
+    host = rattler.VirtualPackage.detect()
+    records = asyncio.run(rattler.solve(channels, packages, virtual_packages=host))
+    asyncio.run(rattler.install(records, target_prefix=prefix, show_progress=os.isatty(2)))
 
 
 def main() -> None:
@@ -23,7 +26,7 @@ def main() -> None:
     parser.add_argument("specification", type=Path)
     parser.add_argument("prefix", type=Path)
     arguments = parser.parse_args()
-    asyncio.run(create(arguments.specification, arguments.prefix))
+    install(*read_specification(arguments.specification), arguments.prefix)
 
 
 if __name__ == "__main__":

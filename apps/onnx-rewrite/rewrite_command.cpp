@@ -180,16 +180,6 @@ void print_warnings(const RewriteResult& result) {
   }
 }
 
-void print_refusal(const RewriteResult& result) {
-  const verify::Report& report = *result.verification;
-  std::string message = fmt::format("{}: {}", result.before.path.string(),
-                                    report.verdict == verify::Verdict::Failed
-                                        ? "verification failed"
-                                        : "only partly verified, and --strict is given");
-  for (const std::string& reason : report.reasons) message += '\n' + reason;
-  print_error(message, {"no output was written"});
-}
-
 ExitCode rewrite(const Flags& flags) {
   if (flags.peers.inspects()) {
     flags.peers.inspect(flags.input, flags.output);
@@ -221,7 +211,7 @@ ExitCode rewrite(const Flags& flags) {
   }
   if (!flags.html.empty()) io::write_file(flags.html, report::to_html(result));
   if (is_accepted) return ExitCode::Success;
-  print_refusal(result);
+  print_error(report::describe_refusal(result), {"no output was written"});
   return ExitCode::CheckFailed;
 }
 

@@ -27,6 +27,9 @@ passes::Catalog catalog_with(const std::vector<fs::path>& rule_files) {
 
 passes::Catalog selected_catalog(const RewriteOptions& options) {
   passes::Catalog catalog = catalog_with(options.rule_files);
+  for (size_t index = 0; index < options.rule_texts.size(); ++index) {
+    catalog.add_rules(options.rule_texts[index], fmt::format("rules[{}]", index));
+  }
   select_passes(catalog, options);
   // One body cannot serve calls of different types.
   if (options.inline_functions || options.dtype) catalog.enable("inline_functions");

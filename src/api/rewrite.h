@@ -40,6 +40,8 @@ struct FoldLimit {
 /// Wherever inputs go by name, the empty name stands for the only input.
 struct RewriteOptions {
   std::vector<std::filesystem::path> rule_files = {};
+  /// More rule files, given by their text.
+  std::vector<std::string> rule_texts = {};
   /// The passes and rules to run; empty for those that are on by default.
   std::vector<std::string> passes = {};
   std::vector<std::string> skip = {};

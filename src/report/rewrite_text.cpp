@@ -105,6 +105,16 @@ std::string describe(const verify::Rejection& rejection) {
                      rejection.difference);
 }
 
+std::string describe_refusal(const RewriteResult& result) {
+  const verify::Report& report = *result.verification;
+  std::string message = fmt::format("{}: {}", result.before.path.string(),
+                                    report.verdict == verify::Verdict::Failed
+                                        ? "verification failed"
+                                        : "only partly verified, and --strict is given");
+  for (const std::string& reason : report.reasons) message += '\n' + reason;
+  return message;
+}
+
 std::string to_text(const RewriteResult& result, bool verbose) {
   const size_t most = verbose ? std::numeric_limits<size_t>::max() : kShortList;
   std::string text =

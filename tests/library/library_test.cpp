@@ -1,0 +1,44 @@
+#include <doctest/doctest.h>
+
+#include "library/onnx_rewrite.h"
+#include "tests/support/scratch_folder.h"
+
+namespace onnx_rewrite {
+namespace {
+
+constexpr const char* kModel = "testdata/tiny_fpn.onnx";
+
+TEST_CASE("the public header's options reach the pipeline") {
+  const testing::ScratchFolder folder;
+  const auto rewritten = [&](const Options& options) {
+    return rewrite_model(kModel, folder / "out.onnx", options);
+  };
+
+  const Result plain = rewritten({.threads = 1});
+  CHECK(plain.nodes_before == 24);
+  CHECK(plain.nodes_after == 5);
+  CHECK(plain.verified);
+  CHECK(plain.rewrites.at("fold_bias_into_conv") == 1);
+  CHECK(plain.json.find("\"fold_bias_into_conv\"") != std::string::npos);
+
+  CHECK(!rewritten({.skip = {"fold_bias_into_conv"}}).rewrites.contains("fold_bias_into_conv"));
+  CHECK(rewritten({.passes = {"fold_constants"}}).rewrites.size() == 1);
+  CHECK_THROWS_WITH_AS(rewritten({.dims = {{"no such", 2}}}), doctest::Contains("no such"),
+                       Failure);
+  CHECK_THROWS_WITH_AS(rewritten({.dims = {{"batch", -2}}}), doctest::Contains("batch"), Failure);
+}
+
+TEST_CASE("the public header takes rules as text, and verifies them") {
+  const testing::ScratchFolder folder;
+  const auto with_rule = [&](const std::string& rule) {
+    return rewrite_model(kModel, folder / "out.onnx", {.rules = {"format 1 rule mine: " + rule}});
+  };
+
+  CHECK_THROWS_WITH_AS(with_rule("Relu(x) =>"), doctest::Contains("rules[0]:1:"), Failure);
+  CHECK(folder.file_count() == 0);
+  CHECK(with_rule("Relu(x) => Max(x, 0)").rewrites.contains("mine"));
+  CHECK(!with_rule("Relu(x) => Max(x, 1)").rewrites.contains("mine"));
+}
+
+}  // namespace
+}  // namespace onnx_rewrite
