@@ -89,4 +89,5 @@ def build_wheel(
             headers = install_python_headers(Path(scratch, "python"))
             settings["cmake.define.Python_INCLUDE_DIR"] = str(headers)
         use_environment(prefix)
-        return str(build.build_wheel(wheel_directory, settings, metadata_directory))
+        # The metadata that was prepared lacks only the platform tag, which is known by now.
+        return str(build.build_wheel(wheel_directory, settings))
