@@ -229,6 +229,33 @@ std::vector<Route> through_lookup(Node& node, const Lanes& lanes, const BatchFlo
   return routes;
 }
 
+/// Whether a Gather is the `x[0]` of a loop over the samples, traced at a batch of 1. Such a loop
+/// stacks its results again before they meet a whole batch or leave the graph.
+bool is_loop_over_samples(const Node& gather, const Place& place) {
+  const Dims& batch = dims_of(gather.input(0));
+  if (batch[place.axis] != 1 || !dims_of(gather.input(1)).empty()) return false;
+  std::vector<const Value*> pending = {gather.output()};
+  std::set<const Node*> seen;
+  while (!pending.empty()) {
+    const Value* value = pending.back();
+    pending.pop_back();
+    for (const Use& use : value->uses()) {
+      if (use.node->is_sink()) return false;
+      if (use.node->is("Shape") || !seen.insert(use.node).second) continue;
+      for (const Value* result : use.node->outputs()) {
+        if (result == nullptr) continue;
+        if (!fact_of(result).has_rank()) return false;
+        if (dims_of(result).size() < batch.size()) {
+          pending.push_back(result);
+        } else if (!is_reshaping(use.node)) {
+          return false;
+        }
+      }
+    }
+  }
+  return true;
+}
+
 std::vector<Route> across_mixed_axis(Node& node, const Lanes& lanes, size_t operand,
                                      const BatchFlow& flow) {
   std::vector<Route> routes;
@@ -244,6 +271,11 @@ std::vector<Route> across_mixed_axis(Node& node, const Lanes& lanes, size_t oper
     if (is_vector && flow.traced == 1 && flow.place_of(node.input(1)) == nullptr &&
         dims_of(node.input(1)).size() == 2) {
       routes = {{{{node.output(), Place()}}}};
+    }
+  } else if (node.is("Gather") && data_is_mixed && flow.place_of(node.input(1)) == nullptr &&
+             is_loop_over_samples(node, *data)) {
+    for (const Place& next : places_after_reshaping(node.input(0), *data, node.output(), 1)) {
+      routes.push_back({.results = {{node.output(), next}}, .drops_batch_axis = true});
     }
   } else if (node.is("Gather") || node.is("GatherND")) {
     if (data_is_mixed) routes = through_lookup(node, lanes, flow);

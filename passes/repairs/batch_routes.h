@@ -44,6 +44,8 @@ struct Route {
   std::vector<Move> moves = {};
   /// The node's indices lie here, and address the batch axis of its data.
   std::optional<Place> indices = std::nullopt;
+  /// The node picks the only sample, and so does what a Squeeze would.
+  bool drops_batch_axis = false;
 };
 
 struct BatchFlow {
@@ -76,5 +78,9 @@ Copy copy_for_each_sample(Node& node, size_t operand, const Place& place, int64_
 /// Follows the batch from `batch.axes` to the outputs. With `finds_more_inputs`, other inputs get
 /// a batch too where they can. Throws Error naming the node that no choice gets past.
 BatchFlow follow_batch(Graph& graph, const Batch& batch, bool finds_more_inputs);
+
+/// Gives the node, and those in the route's copies, the operands that they need at any batch.
+/// `batch` is an int64[1] that holds it.
+void adapt_to_batch(Node& node, const Route& route, const BatchFlow& flow, Value* batch);
 
 }  // namespace onnx_rewrite::passes

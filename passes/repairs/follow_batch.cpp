@@ -33,6 +33,10 @@ struct Step {
 };
 
 bool draws_random_numbers(const Node& node) {
+  if (node.is("Dropout") && node.input(2) != nullptr) {
+    const auto& trains = fact_of(node.input(2)).value;
+    return !trains || !identical(*trains, Tensor::zeros(DataType::Bool, trains->sizes()));
+  }
   return node.op_type.starts_with("Random") || node.is("Bernoulli") || node.is("Multinomial");
 }
 

@@ -22,8 +22,57 @@ def traced(text, batch=1, opset=18):
     return with_weights(model_of(text.replace("$B", str(batch)), opset))
 
 
+def deformable_convolution(lookup):
+    """As BiRefNet is exported: a 2x2 kernel, two groups of offsets, and the batch in each size."""
+    corners = ""
+    for row in ("top", "bottom"):
+        for column in ("left", "right"):
+            corners += (
+                f"""{lookup}
+                picked# = Reshape(found#, taps)
+                share# = Mul({row}_share, {column}_share)  weight# = Reshape(share#, tap_weights)
+                part# = Mul(weight#, picked#)
+            """.replace("#", f"_{row}_{column}")
+                .replace("ROW", row)
+                .replace("COLUMN", column)
+            )
+    return f"""g (float[$B,4,3,3] x, float[16,4,2,2] w_offset, float[8,4,2,2] w_mask,
+                  float[1,1,4,2,2,2] w_grid, float[5,4,2,2] w_kernel) => (float[$B,5,2,2] y)
+        <int64[6] pairs = {{$B, 2, 4, 2, 2, 2}}, int64[6] taps = {{$B, 2, 2, 4, 2, 2}},
+         int64[6] tap_weights = {{$B, 2, 1, 4, 2, 2}}, int64[5] groups = {{$B, 2, 2, 5, 5}},
+         int64[4] as_column = {{$B, 2, 16, 1}}, int64[4] as_row = {{$B, 2, 1, 16}},
+         int64[4] each_channel = {{$B, 2, 2, 16}}, int64[4] pixels = {{$B, 2, 2, 25}},
+         int64[6] patches = {{$B, 4, 2, 2, 2, 2}}, int64[4] mosaic = {{$B, 4, 4, 4}},
+         int64[8] border = {{0, 0, 1, 1, 0, 0, 1, 1}}, int64 zero = {{0}}, int64 one = {{1}},
+         int64 last = {{4}}, int64 width = {{5}}, float whole = {{1}}> {{
+        offsets = Conv(x, w_offset)  shifts = Reshape(offsets, pairs)  at = Add(w_grid, shifts)
+        low = Floor(at)  beyond = Sub(at, low)  short = Sub(whole, beyond)
+        before = Cast<to = 7>(low)  after = Add(before, one)
+        first = Clip(before, zero, last)  second = Clip(after, zero, last)
+        top, left = Split<axis = 3, num_outputs = 2>(first)
+        bottom, right = Split<axis = 3, num_outputs = 2>(second)
+        top_share, left_share = Split<axis = 3, num_outputs = 2>(short)
+        bottom_share, right_share = Split<axis = 3, num_outputs = 2>(beyond)
+        padded = Pad(x, border)  image = Reshape(padded, groups)
+        {corners}
+        sampled = Sum(part_top_left, part_top_right, part_bottom_left, part_bottom_right)
+        gates = Conv(x, w_mask)  mask = Reshape(gates, tap_weights)  masked = Mul(sampled, mask)
+        apart = Reshape(masked, patches)  laid = Transpose<perm = [0, 1, 4, 2, 5, 3]>(apart)
+        wide = Reshape(laid, mosaic)  y = Conv<strides = [2, 2]>(wide, w_kernel) }}"""
+
+
+BY_COORDINATES = """r# = Reshape(ROW, as_column)  c# = Reshape(COLUMN, as_column)
+    where# = Concat<axis = 3>(r#, c#)  data# = Transpose<perm = [0, 1, 3, 4, 2]>(image)
+    rows# = GatherND<batch_dims = 2>(data#, where#)
+    found# = Transpose<perm = [0, 1, 3, 2]>(rows#)"""
+BY_POSITION = """r# = Reshape(ROW, as_row)  c# = Reshape(COLUMN, as_row)
+    start# = Mul(r#, width)  position# = Add(start#, c#)  where# = Expand(position#, each_channel)
+    data# = Reshape(image, pixels)  found# = GatherElements<axis = 3>(data#, where#)"""
+
 # Right at any traced batch.
 STATIC = {
+    "deformable_by_coordinates": deformable_convolution(BY_COORDINATES),
+    "deformable_by_position": deformable_convolution(BY_POSITION),
     "flatten": """g (float[$B,2,3] x, float[6,4] w_a) => (float[$B,4] y) <int64[2] s = {$B, -1}> {
         flat = Reshape(x, s)  y = Gemm(flat, w_a) }""",
     "class_token": """g (float[$B,4,3] x, float[1,1,3] w_token) => (float[$B,3] y)
@@ -94,6 +143,16 @@ STATIC = {
 
 # These rely on the batch being 1.
 STATIC_AT_ONE = {
+    "indices_from_a_loop": """g (float[1,4] x) => (float[1,2] y)
+        <int64[1] flat = {-1}, int64 n = {2}, int64[1] front = {0}, int64[1] start = {1}> {
+        where = Loop(n, , start) <body = step (int64 i, bool go, at) => (bool on, next) {
+            on = Identity(go)  next = Unsqueeze(at, front) }>
+        values = Reshape(x, flat)  picked = Gather(values, where)
+        row = Flatten(picked)  y = Concat<axis = 1>(row, row) }""",
+    "loop_over_samples": """g (float[1,2,3,4] x) => (float[1,4,3,2] y)
+        <int64 zero = {0}, int64[1] front = {0}> {
+        sample = Gather(x, zero)  left, right = Split<axis = -1, num_outputs = 2>(sample)
+        a = Unsqueeze(left, front)  b = Unsqueeze(right, front)  y = Concat<axis = 1>(a, b) }""",
     "squeezed": """g (float[1,4,1,1] x, float[4,3] w_a) => (float[1,3] y) <int64[1] a = {0}> {
         v = Squeeze(x)  p = MatMul(v, w_a)  y = Unsqueeze(p, a) }""",
     "batch_is_the_second_unit_axis": """g (float[1,3] x, float[1,2,3] w_in, float[1,2,2] w_back)
@@ -132,6 +191,10 @@ INTERACTING = {
         flat = Reshape(x, s)  [culprit] y = ReduceSum<keepdims = 0>(flat) }""",
     "first_sample": """g (float[$B,3] x) => (float[$B,3] y) <int64 zero = {0}> {
         [culprit] first = Gather(x, zero)  y = Sub(x, first) }""",
+    "first_sample_alone": """g (float[$B,2,3] x) => (float[2,3] y) <int64 zero = {0}> {
+        [culprit] first = Gather(x, zero)  y = Relu(first) }""",
+    "dropout": """g (float[$B,3] x) => (float[$B,3] y) <float ratio = {0.5}, bool trains = {1}> {
+        [culprit] y = Dropout(x, ratio, trains) }""",
     "noise": """g (float[$B,3] x) => (float[$B,3] y) {
         [culprit] n = RandomNormal<shape = [$B, 3]>()  y = Add(x, n) }""",
     "unknown_operator": "g (float[$B,3] x) => (float[$B,3] y) { [culprit] y = vendor.Op(x) }",

@@ -102,6 +102,16 @@ def test_constant_that_differs_between_samples_is_refused(rewrite):
     assert 'node "culprit"' in rewrite(traced(text), "--dynamic-batch", status=2).stderr
 
 
+def test_freed_model_that_fails_its_check_is_not_written(rewrite):
+    """A scale of 1.5 leaves one sample as it is, but makes three of two."""
+    original = traced(
+        "g (float[1,3] x) => (float[1,3] y) <float[2] s = {1.5, 1}> { y = Resize(x, , s) }"
+    )
+    result = rewrite(original, "--dynamic-batch", status=1)
+    assert (result.model, result.verdict, result.repairs) == (None, "failed", [])
+    assert "the freed batch" in result.stderr
+
+
 LOOKUPS = {
     "Gather": ("{-1}", "int64[2,2] where = {0, 3, 4, LAST}", "7", "2"),
     "GatherND": ("{2, 4}", "int64[2,2,2] where = {0, 0, 0, 3, 1, 0, LAST, 3}", "1", "0"),
