@@ -1,23 +1,42 @@
 #include "passes/simplify.h"
 
+#include <algorithm>
+
 #include "ir/error.h"
 #include "passes/unused.h"
 #include "schema/schema.h"
 
 namespace onnx_rewrite::passes {
+namespace {
+
+/// Returns whether an opset is among them.
+bool warn_of_newer_versions(const Model& model, Strings& warnings) {
+  if (model.ir_version > schema::newest_ir_version()) {
+    warnings.push_back(fmt::format(
+        "IR version {} is newer than {}, the newest that this release knows; fields and "
+        "types that are new are kept as they are",
+        model.ir_version, schema::newest_ir_version()));
+  }
+  int opset = 0;
+  for (const Graph* root : model.roots()) opset = std::max(opset, root->opset());
+  if (opset <= schema::newest_opset()) return false;
+  warnings.push_back(fmt::format(
+      "opset {} is newer than {}, the newest that this release knows; its nodes are left alone",
+      opset, schema::newest_opset()));
+  return true;
+}
+
+}  // namespace
 
 Simplified simplify(Model& model, const Catalog& catalog, const SimplifyOptions& options) {
   const std::set<const Graph*> called = called_bodies(model);
   rewrite::Rewriter rewriter(model, {options.bans, options.max_edits, options.max_fold_growth});
   Strings warnings = rewrite::run_to_fixed_point(rewriter, catalog.enabled(), options.assumptions,
                                                  options.observer);
-  if (model.graph->opset() > schema::newest_opset()) {
-    warnings.push_back(fmt::format(
-        "opset {} is newer than {}, the newest that this release knows; its nodes are left alone",
-        model.graph->opset(), schema::newest_opset()));
-  }
+  const bool has_newer_opset = warn_of_newer_versions(model, warnings);
   drop_functions_no_longer_called(model, called);
-  shape::declare_types(model);
+  // What was inferred assumes the operators that we know.
+  if (!has_newer_opset) shape::declare_types(model);
   return {rewriter.journal(), std::move(warnings)};
 }
 

@@ -1,6 +1,7 @@
 """Fixtures for the tests that run the built binary or ONNX Runtime."""
 
 import json
+import os
 import subprocess
 from pathlib import Path
 from types import SimpleNamespace
@@ -9,13 +10,21 @@ import onnx
 import onnxruntime
 import pytest
 
-BINARY = Path(__file__).resolve().parents[1] / "build" / "bin" / "onnx-rewrite"
+# scripts/sanitize sets this to "address" or "thread".
+SANITIZER = os.environ.get("ONNX_REWRITE_SANITIZE")
+BUILD = Path(__file__).resolve().parents[1] / (f"build-{SANITIZER}" if SANITIZER else "build")
+BINARY = BUILD / "bin" / "onnx-rewrite"
 
 
 @pytest.fixture(scope="session")
 def binary():
     assert BINARY.is_file(), f"{BINARY} is not built; run scripts/test"
     return BINARY
+
+
+@pytest.fixture(scope="session")
+def is_sanitized():
+    return bool(SANITIZER)
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 #include <array>
 #include <unordered_map>
 
+#include "eval/budget.h"
 #include "eval/evaluator.h"
 #include "ir/clone.h"
 #include "ir/error.h"
@@ -20,6 +21,8 @@ constexpr int64_t kWorkPerNode = 500;
 constexpr int64_t kFreeTrips = 256;
 constexpr int64_t kMaxLoopWork = int64_t{1} << 28;
 constexpr int kMaxCallDepth = 100;
+/// What a run holds is counted anew whenever results of this size have been made.
+constexpr size_t kBytesBetweenCounts = size_t{16} << 20;
 
 /// What a value holds, or why it holds nothing.
 struct Slot {
@@ -180,7 +183,9 @@ class LockStep {
         return {*result};
       }
     }
+    expect_room(node);
     auto [results, shape_is_guessed] = operators_.run(node, inputs);
+    for (const Datum& result : results) uncounted_bytes_ += eval::footprint(result);
     if (shape_is_guessed) {
       guess_ = describe(node) + " is an unknown operator, and the shape of its result is a guess";
       if (step.matters) record.doubts.insert(guess_);
@@ -192,7 +197,32 @@ class LockStep {
     return results;
   }
 
+  /// Many values that are each within the limit may be needed at once.
+  void expect_room(const Node& node) {
+    if (uncounted_bytes_ < kBytesBetweenCounts) return;
+    std::unordered_set<const std::byte*> seen;
+    size_t held = 0;
+    const auto count = [&](const Tensor& tensor) {
+      if (tensor.source() || tensor.type() == DataType::String) return;
+      if (seen.insert(tensor.bytes().data()).second) held += tensor.byte_size();
+    };
+    for (const auto& slots : tables_) {
+      for (const auto& [id, slot] : slots) {
+        if (const auto* tensor = std::get_if<Tensor>(&slot.datum)) count(*tensor);
+        if (const auto* list = std::get_if<Sequence>(&slot.datum)) {
+          for (const Tensor& item : list->items) count(item);
+        }
+      }
+    }
+    if (held > operators_.max_held_bytes()) {
+      unsupported(node, "the values in use are over the limit of {} MiB",
+                  operators_.max_held_bytes() >> 20U);
+    }
+    uncounted_bytes_ = 0;
+  }
+
   Data run_control_flow(const Step& step, Side side, const Data& inputs, const Frame& frame) {
+    const eval::Budget budget({.max_loop_bytes = operators_.max_held_bytes() * 3 / 4});
     const auto run_trip = [&](const Graph& body, const Data& arguments) {
       record.work += kWorkPerNode;
       if (!step.node->is("If") && ++trips_ == kFreeTrips) work_of_free_trips_ = record.work;
@@ -318,6 +348,7 @@ class LockStep {
   std::mt19937_64 random_{settings_.seed};
   std::unordered_set<const Plan*> tried_;
   std::set<std::pair<const Value*, const Value*>> mismatched_;
+  size_t uncounted_bytes_ = 0;
   int64_t trips_ = 0;
   int64_t work_of_free_trips_ = 0;
   /// The last guess of a shape; the original may fail for no other reason than that.

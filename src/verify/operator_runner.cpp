@@ -17,6 +17,7 @@ namespace {
 
 constexpr double kMebibyte = 1 << 20;
 constexpr double kSmallestLimit = 256 * kMebibyte;
+constexpr double kSmallestHeld = 400 * kMebibyte;
 constexpr double kLargestLimit = 4096 * kMebibyte;
 
 /// Seeded noise plus a smooth function of the operands, so that operands which differ by rounding
@@ -63,6 +64,7 @@ OperatorRunner::OperatorRunner(const Model& model, const Data& inputs, uint64_t 
       if (declared.has_meaningful_name()) named_sizes_[declared.name] = tensor->sizes()[axis];
     }
   }
+  max_held_bytes_ = static_cast<size_t>(std::max(4 * max_bytes_, kSmallestHeld));
   max_bytes_ = std::clamp(max_bytes_, kSmallestLimit, kLargestLimit);
 }
 

@@ -25,6 +25,8 @@ class OperatorRunner {
   /// Throws Error for invalid operands, and Unsupported for a result over the limit.
   Results run(const Node& node, std::span<const Datum> inputs) const;
   void expect_affordable(const Node& node, DataType type, const Ints& sizes) const;
+  /// What the values of one run may take together.
+  size_t max_held_bytes() const { return max_held_bytes_; }
 
  private:
   void expect_affordable(const Node& node, std::span<const Datum> inputs) const;
@@ -32,6 +34,7 @@ class OperatorRunner {
 
   uint64_t seed_;
   double max_bytes_ = 0;
+  size_t max_held_bytes_ = 0;
   std::map<std::string, int64_t> named_sizes_;
 };
 

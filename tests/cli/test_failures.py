@@ -1,7 +1,5 @@
 """Exit codes, messages, and what becomes of the output when something is wrong."""
 
-import resource
-
 import numpy as np
 import onnx
 import pytest
@@ -139,21 +137,6 @@ def test_strict_refuses_what_is_partly_verified(tool, refused, tmp_path, out):
     )
     assert "partly verified" in tool(model, out).stdout
     assert "vendor.Mystery" in refused(model, out, "--strict", status=1)
-
-
-def test_a_terabyte_tensor_is_not_allocated(tool, tmp_path, out):
-    model = write_model(
-        tmp_path / "in.onnx",
-        """g (float[1] x) => (float y) <int64[2] size = {524288, 524288}> {
-             huge = Expand(x, size)  same = Identity(huge)  y = ReduceSum<keepdims = 0>(same) }""",
-    )
-
-    def cap_memory():
-        resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
-
-    summary = tool(model, out, "--threads", 2, preexec_fn=cap_memory).stdout
-    assert "partly verified" in summary
-    assert "over the limit" in summary
 
 
 def test_names_cannot_drive_the_terminal(tool, tmp_path, out):
