@@ -35,6 +35,7 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=
 add_link_options(LINKER:--as-needed)
 
 include(cmake/blas.cmake)
+include(cmake/sanitize.cmake)
 include(cmake/layer.cmake)
 
 # Each layer may use only those that it names, and theirs.
@@ -82,6 +83,7 @@ endif()
 if(ONNX_REWRITE_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(fuzz)
 endif()
 
 add_subdirectory(library)

@@ -1,0 +1,23 @@
+# Instruments the code for scripts/sanitize and scripts/fuzz. Included before any target exists.
+set(ONNX_REWRITE_SANITIZE "" CACHE STRING "address (with UBSan and the fuzzers; Clang), or thread")
+
+if(ONNX_REWRITE_SANITIZE STREQUAL "address")
+  set(checks -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_compile_options(${checks} -O1 -gline-tables-only -fno-omit-frame-pointer
+                      # Clang 18 and later name some of Abseil's templates otherwise than GCC does.
+                      -fclang-abi-compat=17)
+  # The first checks indices into containers. The second keeps Abseil's tables as its library has them.
+  add_compile_definitions(_GLIBCXX_ASSERTIONS NDEBUG_SANITIZER)
+  add_link_options(${checks})
+  # Coverage guides the fuzzers. Tracing each comparison in the kernels' loops would only cost time.
+  add_compile_options(-fsanitize=fuzzer-no-link
+                      $<$<STREQUAL:$<TARGET_PROPERTY:NAME>,ops>:-fno-sanitize-coverage=trace-cmp>)
+elseif(ONNX_REWRITE_SANITIZE STREQUAL "thread")
+  # Only what runs inside parallel loops. Protobuf's messages would change their layout.
+  file(GLOB_RECURSE threaded src/ir/tensor.cpp src/ops/*.cpp src/eval/*.cpp src/verify/*.cpp)
+  set_source_files_properties(${threaded} PROPERTIES
+    COMPILE_OPTIONS "-fsanitize=thread;-O1;-g1" SKIP_PRECOMPILE_HEADERS ON)
+  add_link_options(-fsanitize=thread)
+elseif(ONNX_REWRITE_SANITIZE)
+  message(FATAL_ERROR "ONNX_REWRITE_SANITIZE must be address or thread")
+endif()
