@@ -1,4 +1,4 @@
-# Instruments the code for scripts/sanitize and scripts/fuzz. Included before any target exists.
+# Instruments the code for scripts/sanitize and scripts/fuzz.
 set(ONNX_REWRITE_SANITIZE "" CACHE STRING "address (with UBSan and the fuzzers; Clang), or thread")
 
 if(ONNX_REWRITE_SANITIZE STREQUAL "address")
@@ -13,8 +13,18 @@ if(ONNX_REWRITE_SANITIZE STREQUAL "address")
   add_compile_options(-fsanitize=fuzzer-no-link
                       $<$<STREQUAL:$<TARGET_PROPERTY:NAME>,ops>:-fno-sanitize-coverage=trace-cmp>)
 elseif(ONNX_REWRITE_SANITIZE STREQUAL "thread")
-  # Only what runs inside parallel loops. Protobuf's messages would change their layout.
-  file(GLOB_RECURSE threaded src/ir/tensor.cpp src/ops/*.cpp src/eval/*.cpp src/verify/*.cpp)
+  # Only what runs inside parallel loops, since protobuf's messages would change their layout.
+  file(GLOB_RECURSE threaded src/ops/*.cpp src/ir/tensor*.cpp src/io/input_file.cpp)
+  file(GLOB_RECURSE sources src/*.cpp passes/*.cpp)
+  foreach(source IN LISTS sources)
+    file(STRINGS ${source} loops REGEX "parallel_for")
+    if(loops)
+      list(APPEND threaded ${source})
+    endif()
+  endforeach()
+  # This one holds oneTBB's templates, and declares their effect instead.
+  list(FILTER threaded EXCLUDE REGEX "/ops/parallel\\.cpp$")
+  set_source_files_properties(src/ops/parallel.cpp PROPERTIES COMPILE_DEFINITIONS ONNX_REWRITE_TSAN)
   set_source_files_properties(${threaded} PROPERTIES
     COMPILE_OPTIONS "-fsanitize=thread;-O1;-g1" SKIP_PRECOMPILE_HEADERS ON)
   add_link_options(-fsanitize=thread)

@@ -12,6 +12,10 @@
 
 #include "ir/memory_limit.h"
 
+#ifdef ONNX_REWRITE_TSAN
+#include <sanitizer/tsan_interface.h>
+#endif
+
 namespace onnx_rewrite::ops {
 namespace {
 
@@ -21,6 +25,26 @@ struct Pool {
 
   tbb::global_control limit;
   tbb::task_arena arena;
+};
+
+/// TSan can't see how oneTBB orders its threads. So for its sake, what precedes a loop is published
+/// to the ranges, and their work to what follows. The ranges stay unordered among themselves.
+struct Handover {
+#ifdef ONNX_REWRITE_TSAN
+  struct Range {
+    explicit Range(Handover& handover) : loop(handover) { __tsan_acquire(&loop.start); }
+    ~Range() { __tsan_release(&loop.end); }
+    Handover& loop;
+  };
+  Handover() { __tsan_release(&start); }
+  ~Handover() { __tsan_acquire(&end); }
+  int64_t start = 0;
+  int64_t end = 0;
+#else
+  struct Range {
+    explicit Range(Handover& /*handover*/) {}
+  };
+#endif
 };
 
 thread_local int requested_threads = 0;
@@ -72,7 +96,9 @@ void detail::run_ranges(int64_t count, int64_t grain,
     return;
   }
   const int threads = thread_count();
+  Handover handover;
   const auto run_in_worker = [&](int64_t range) {
+    const Handover::Range ordered(handover);
     requested_threads = threads;
     run(range);
   };
