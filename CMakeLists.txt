@@ -36,6 +36,7 @@ add_link_options(LINKER:--as-needed)
 
 include(cmake/blas.cmake)
 include(cmake/sanitize.cmake)
+include(cmake/embed.cmake)
 include(cmake/layer.cmake)
 
 # Each layer may use only those that it names, and theirs.
@@ -49,20 +50,16 @@ add_layer(shape src/shape USES eval)
 add_layer(rewrite src/rewrite USES shape HIDES ${XXHASH_LIBRARY})
 add_layer(verify src/verify USES eval)
 add_layer(diff src/diff USES ops io HIDES ${XXHASH_LIBRARY})
-add_layer(passes passes USES rewrite)
+add_layer(target src/target USES rewrite)
+add_layer(passes passes USES target)
 add_layer(report src/report USES verify diff HIDES nlohmann_json::nlohmann_json)
 include(cmake/page.cmake)
 add_layer(api src/api USES passes verify report)
 target_compile_definitions(api PRIVATE ONNX_REWRITE_VERSION="${PROJECT_VERSION}")
 
-file(GLOB rule_files CONFIGURE_DEPENDS patterns/*.rules)
-add_custom_command(
-  OUTPUT builtin_rules.cpp
-  COMMAND ${CMAKE_COMMAND} -DFOLDER=${PROJECT_SOURCE_DIR}/patterns -DOUTPUT=builtin_rules.cpp
-          -P ${PROJECT_SOURCE_DIR}/cmake/embed_rules.cmake
-  DEPENDS ${rule_files} cmake/embed_rules.cmake
-  VERBATIM)
-target_sources(passes PRIVATE ${PROJECT_BINARY_DIR}/builtin_rules.cpp)
+embed_files(passes builtin_rule_files patterns/*.rules)
+embed_files(passes builtin_lowering_files patterns/lowering/*.rules)
+embed_files(target builtin_target_files targets/*.target)
 
 file(GLOB app_sources CONFIGURE_DEPENDS apps/onnx-rewrite/*.cpp)
 list(FILTER app_sources EXCLUDE REGEX "/main\\.cpp$")

@@ -1,16 +1,15 @@
 #pragma once
 
 #include <span>
-#include <string_view>
+
+#include "ir/embedded_file.h"
 
 namespace onnx_rewrite::passes {
 
-struct RuleFile {
-  std::string_view name;
-  std::string_view text;
-};
+using RuleFile = EmbeddedFile;
 
-/// The files of patterns/ in the order of their names, embedded by cmake/embed_rules.cmake.
+/// The files of patterns/ and of patterns/lowering/.
 std::span<const RuleFile> builtin_rule_files();
+std::span<const RuleFile> builtin_lowering_files();
 
 }  // namespace onnx_rewrite::passes

@@ -1,15 +1,11 @@
 #include "passes/catalog.h"
 
 #include <algorithm>
-#include <cerrno>
-#include <fstream>
-#include <iterator>
 
-#include "io/file_error.h"
 #include "ir/error.h"
 #include "passes/builtin_rules.h"
+#include "passes/lowering/lowerings.h"
 #include "passes/passes.h"
-#include "rewrite/rules/rule.h"
 
 namespace onnx_rewrite::passes {
 
@@ -28,12 +24,7 @@ Catalog::Catalog() {
 }
 
 void Catalog::add_rule_file(const std::filesystem::path& path) {
-  std::ifstream stream(path, std::ios::binary);
-  if (!stream || std::filesystem::is_directory(path)) {
-    const int code = stream ? EISDIR : errno;
-    throw io::FileError(path, code, path.string() + ": cannot read this rule file");
-  }
-  add_rules(std::string(std::istreambuf_iterator<char>(stream), {}), path.string());
+  add_rules(rewrite::read_text_file(path, "rule"), path.string());
 }
 
 void Catalog::add_rules(std::string_view text, const std::string& file) {
@@ -54,6 +45,23 @@ void Catalog::add(rewrite::Rewrite pass) {
   add_in_front({std::move(pass), Kind::Pass, true});
 }
 
+void Catalog::add_lowerings(const std::vector<rewrite::Rule>& own) {
+  const auto append = [&](rewrite::Rewrite lowering) {
+    const auto is_same = [&](const Slot& slot) { return slot.rewrite.name == lowering.name; };
+    if (std::ranges::none_of(slots_, is_same)) {
+      slots_.push_back({std::move(lowering), Kind::Lowering, true});
+    }
+  };
+  for (const rewrite::Rule& rule : own) append(rewrite::as_rewrite(rule));
+  for (rewrite::Rewrite& lowering : lowering::leading()) append(std::move(lowering));
+  for (const RuleFile& file : builtin_lowering_files()) {
+    for (rewrite::Rule& rule : rewrite::parse_rules(file.text, std::string(file.name))) {
+      append(rewrite::as_rewrite(std::move(rule)));
+    }
+  }
+  for (rewrite::Rewrite& lowering : lowering::trailing()) append(std::move(lowering));
+}
+
 void Catalog::add_in_front(Slot slot) {
   slots_.insert(slots_.begin() + static_cast<ptrdiff_t>(added_++), std::move(slot));
 }
@@ -67,7 +75,7 @@ Catalog::Slot& Catalog::find(std::string_view name) {
 
 void Catalog::select(const Strings& only, const Strings& skipped) {
   if (!only.empty()) {
-    for (Slot& slot : slots_) slot.is_enabled = false;
+    for (Slot& slot : slots_) slot.is_enabled = slot.kind == Kind::Lowering;
   }
   for (const std::string& name : only) enable(name);
   for (const std::string& name : skipped) find(name).is_enabled = false;
@@ -95,9 +103,19 @@ std::vector<Catalog::Entry> Catalog::entries() const {
 }
 
 std::vector<const rewrite::Rewrite*> Catalog::enabled() const {
+  return enabled(false);
+}
+
+std::vector<const rewrite::Rewrite*> Catalog::lowerings() const {
+  return enabled(true);
+}
+
+std::vector<const rewrite::Rewrite*> Catalog::enabled(bool lowerings) const {
   std::vector<const rewrite::Rewrite*> rewrites;
   for (const Slot& slot : slots_) {
-    if (slot.is_enabled) rewrites.push_back(&slot.rewrite);
+    if (slot.is_enabled && (slot.kind == Kind::Lowering) == lowerings) {
+      rewrites.push_back(&slot.rewrite);
+    }
   }
   return rewrites;
 }

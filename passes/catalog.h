@@ -7,13 +7,15 @@
 #include <vector>
 
 #include "rewrite/driver.h"
+#include "rewrite/rules/rule.h"
 
 namespace onnx_rewrite::passes {
 
 /// Every pass and rule that `simplify` may use, and which of them it does.
 class Catalog {
  public:
-  enum class Kind : uint8_t { Pass, Rule };
+  /// A lowering is used only at nodes that a target refuses.
+  enum class Kind : uint8_t { Pass, Rule, Lowering };
 
   struct Entry {
     std::string name;
@@ -31,7 +33,11 @@ class Catalog {
   /// Adds a pass, to be tried before the built-in ones.
   void add(rewrite::Rewrite pass);
 
-  /// Enables `only` alone, unless it is empty, and disables `skipped`. Throws on an unknown name.
+  /// Adds a target's own lowerings and then the built-in ones, but for those of the same names.
+  void add_lowerings(const std::vector<rewrite::Rule>& own = {});
+
+  /// Enables `only` alone, unless it is empty, and disables `skipped`. Lowerings stay enabled
+  /// unless they are skipped. Throws on an unknown name.
   void select(const Strings& only, const Strings& skipped);
   void enable(std::string_view name);
   /// Keeps a pass that works at single nodes away from some of them.
@@ -40,6 +46,7 @@ class Catalog {
   std::vector<Entry> entries() const;
   /// In the order in which they are tried.
   std::vector<const rewrite::Rewrite*> enabled() const;
+  std::vector<const rewrite::Rewrite*> lowerings() const;
 
  private:
   struct Slot {
@@ -51,6 +58,7 @@ class Catalog {
 
   Slot& find(std::string_view name);
   void add_in_front(Slot slot);
+  std::vector<const rewrite::Rewrite*> enabled(bool lowerings) const;
 
   std::vector<Slot> slots_;
   size_t added_ = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/error.h"
+#include "passes/lowering/fitter.h"
 #include "passes/unused.h"
 #include "schema/schema.h"
 
@@ -31,8 +32,14 @@ bool warn_of_newer_versions(const Model& model, Strings& warnings) {
 Simplified simplify(Model& model, const Catalog& catalog, const SimplifyOptions& options) {
   const std::set<const Graph*> called = called_bodies(model);
   rewrite::Rewriter rewriter(model, {options.bans, options.max_edits, options.max_fold_growth});
-  Strings warnings = rewrite::run_to_fixed_point(rewriter, catalog.enabled(), options.assumptions,
-                                                 options.observer);
+  std::optional<lowering::Fitter> fitter;
+  if (options.target != nullptr) fitter.emplace(*options.target, rewriter, catalog.lowerings());
+  const auto run = [&](std::span<const rewrite::Rewrite* const> rewrites) {
+    return rewrite::run_to_fixed_point(rewriter, rewrites, options.assumptions, options.observer);
+  };
+  Strings warnings = run(catalog.enabled());
+  // Only now, since a refused node that folds away or fuses needs no lowering.
+  if (fitter) std::ranges::move(run(fitter->after(catalog.enabled())), back_inserter(warnings));
   const bool has_newer_opset = warn_of_newer_versions(model, warnings);
   drop_functions_no_longer_called(model, called);
   // What was inferred assumes the operators that we know.

@@ -7,6 +7,7 @@
 #include "ir/journal.h"
 #include "passes/catalog.h"
 #include "shape/infer.h"
+#include "target/target.h"
 
 namespace onnx_rewrite::passes {
 
@@ -17,6 +18,8 @@ struct SimplifyOptions {
   size_t max_edits = std::numeric_limits<size_t>::max();
   int64_t max_fold_growth = rewrite::Options().max_fold_growth;
   rewrite::Observer observer = {};
+  /// No rewrite adds what this refuses, and what it refuses is lowered where that is possible.
+  const target::Target* target = nullptr;
 };
 
 struct Simplified {

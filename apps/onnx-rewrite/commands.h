@@ -21,6 +21,7 @@ ExitCode run_program(const std::vector<std::string>& arguments);
 
 // Each of these declares its description and flags on `command`.
 Action define_rewrite_command(CLI::App& command);
+Action define_check_command(CLI::App& command);
 Action define_diff_command(CLI::App& command);
 Action define_inspect_command(CLI::App& command);
 Action define_run_command(CLI::App& command);

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <fmt/ranges.h>
+
 #include <CLI/CLI.hpp>
 #include <cmath>
 #include <filesystem>
 #include <optional>
 
+#include "api/check.h"
 #include "io/output_file.h"
 #include "ir/attribute.h"
 #include "ir/error.h"
@@ -17,6 +20,13 @@ namespace onnx_rewrite::app {
 inline CLI::Option* add_list(CLI::App& command, const char* flag, Strings& values,
                              const char* syntax, const char* help) {
   return command.add_option(flag, values, help)->option_text(syntax)->allow_extra_args(false);
+}
+
+inline void add_target(CLI::App& command, std::string& target, std::string_view purpose) {
+  command
+      .add_option("--target", target,
+                  fmt::format("{}: {}", purpose, fmt::join(target_names(), ", ")))
+      ->type_name("NAME|FILE");
 }
 
 template <typename Map, typename Parse>

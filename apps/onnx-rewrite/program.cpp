@@ -26,6 +26,7 @@ ExitCode dispatch(Strings arguments) {
     CLI::App* command = program.add_subcommand(name);
     actions[command] = define(*command);
   };
+  add("check", define_check_command);
   add("diff", define_diff_command);
   add("inspect", define_inspect_command);
   add("run", define_run_command);

@@ -25,7 +25,7 @@ constexpr const char* kExamples = R"(Examples:
   onnx-rewrite in.onnx out.onnx --dim batch=1 --json report.json
   onnx-rewrite in.onnx out.onnx --rules mine.rules --verify full --strict
 
-Exit codes: 0 written, 1 verification failed, 2 bad usage or bad input.)";
+Exit codes: 0 written, 1 verification failed or target not met, 2 bad usage or bad input.)";
 
 struct Flags {
   std::string input;
@@ -41,6 +41,7 @@ struct Flags {
   std::string constants = "initializers";
   std::string initializer_inputs;
   std::string renaming;
+  std::string shown_target;
   std::string json;
   std::string html;
   int64_t max_fold_growth = -1;
@@ -57,6 +58,9 @@ void define_rewriting_flags(CLI::App& command, Flags& flags) {
   add_list(command, "--skip", options.skip, "NAME,...", "Do not run these")->delimiter(',');
   add_list(command, "--rules", flags.rule_files, "FILE", "Add the rules of a file");
   command.add_flag("--list-passes", flags.list_passes, "List the passes and rules, and exit");
+  add_target(command, options.target, "Make it run on this runtime");
+  command.add_option("--show-target", flags.shown_target, "Print a target's file, and exit")
+      ->type_name("NAME");
   add_list(command, "--input-shape", flags.input_shapes, "NAME:1,3,H,W",
            "Declare an input's shape; a name makes an axis dynamic");
   add_list(command, "--dim", flags.dims, "NAME=SIZE", "Fix every input axis of this name");
@@ -146,9 +150,10 @@ void print_passes(const std::vector<PassInfo>& passes) {
   for (const PassInfo& pass : passes) width = std::max(width, pass.name.size());
   for (const PassInfo& pass : passes) {
     const char* kind = pass.is_rule ? "rule" : "pass";
-    fmt::print("{:<{}}  {:<6}  {}{}\n", report::printable(pass.name), width,
-               pass.is_repair ? "repair" : kind, report::printable(pass.description),
-               pass.on_by_default ? "" : " (off by default)");
+    if (pass.is_repair) kind = "repair";
+    if (pass.is_lowering) kind = "lowering";
+    fmt::print("{:<{}}  {:<8}  {}{}\n", report::printable(pass.name), width, kind,
+               report::printable(pass.description), pass.on_by_default ? "" : " (off by default)");
   }
 }
 
@@ -186,6 +191,10 @@ ExitCode rewrite(const Flags& flags) {
     return ExitCode::Success;
   }
   const RewriteOptions options = options_of(flags);
+  if (!flags.shown_target.empty()) {
+    fmt::print("{}", target_text(flags.shown_target));
+    return ExitCode::Success;
+  }
   if (flags.list_passes || flags.peers.lists_passes()) {
     print_passes(list_passes(options.rule_files));
     return ExitCode::Success;

@@ -71,6 +71,7 @@ void Repairer::repair(Model& model) {
   if (looks_at_batch || looks_at_splits) shape::infer(model);
   if (looks_at_splits) {
     for (std::string& description : passes::repair_split_sizes(model)) {
+      faults_.push_back({.kind = report::Problem::Kind::Shape, .message = description, .fix = ""});
       result_.repairs.push_back({kSplitSizes.name, std::move(description)});
     }
   }
@@ -101,6 +102,8 @@ void Repairer::qualify(verify::Report& report) const {
 
 void Repairer::lift_opset(Model& model) {
   const int opset = model.graph->opset();
+  faults_.push_back({report::Problem::Kind::Structure,
+                     fmt::format("opset {} is older than runtimes load", opset)});
   const auto give_up = [&](std::string_view why) {
     result_.warnings.push_back(
         fmt::format("the model stays at opset {}, which runtimes may refuse: {}", opset, why));
@@ -118,6 +121,7 @@ void Repairer::lift_opset(Model& model) {
     return;
   }
   model = std::move(lifted);
+  faults_.back().fix = "";
   result_.repairs.push_back(
       {kLiftOpset.name, fmt::format("opset {} was lifted to {}", opset, passes::kLiftedOpset)});
 }
@@ -143,11 +147,14 @@ void Repairer::repair_batch(Model& model) {
     return;
   }
 
+  if (baked) {
+    faults_.push_back(
+        {report::Problem::Kind::Batch, fmt::format("the model is right only at batch {}: {}",
+                                                   baked->batch.traced, baked->symptom)});
+  }
   const auto give_up = [&](std::string_view why) {
     result_.warnings.push_back(
-        fmt::format("the model is right only at batch {}: {}\n"
-                    "it was not repaired: {}",
-                    baked->batch.traced, baked->symptom, why));
+        fmt::format("{}\nit was not repaired: {}", faults_.back().message, why));
   };
   if (options_.progress) options_.progress("freeing the batch");
   passes::FreedModel freed;
@@ -167,6 +174,7 @@ void Repairer::repair_batch(Model& model) {
     return;
   }
   model = std::move(freed.model);
+  if (baked) faults_.back().fix = "";
   result_.repairs.push_back(
       {kFreeBatch.name,
        baked ? fmt::format("a baked batch of {} was freed: {}", freed.batch.traced, baked->symptom)

@@ -29,6 +29,8 @@ class Repairer {
   void repair(Model& model);
   /// Adds to the simplifier's verdict what the repairs' checks left uncovered.
   void qualify(verify::Report& report) const;
+  /// What was wrong with the model, repaired or not. Their messages name the nodes.
+  const report::Problems& faults() const { return faults_; }
 
  private:
   bool is_enabled(std::string_view name) const;
@@ -42,6 +44,7 @@ class Repairer {
   RewriteResult& result_;
   /// That of the latest check, if it failed.
   std::optional<verify::Report> failure_;
+  report::Problems faults_;
   Strings uncovered_;
   double largest_error_ = 0;
 };

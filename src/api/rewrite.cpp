@@ -5,12 +5,14 @@
 #include "api/recorder.h"
 #include "api/repair.h"
 #include "api/surgery.h"
+#include "api/target_fit.h"
 #include "io/context.h"
 #include "io/model_file.h"
 #include "io/output_file.h"
 #include "ir/error.h"
 #include "ops/parallel.h"
 #include "passes/simplify.h"
+#include "passes/surgery/convert_opset.h"
 #include "verify/guard.h"
 
 namespace onnx_rewrite {
@@ -25,11 +27,12 @@ passes::Catalog catalog_with(const std::vector<fs::path>& rule_files) {
   return catalog;
 }
 
-passes::Catalog selected_catalog(const RewriteOptions& options) {
+passes::Catalog selected_catalog(const RewriteOptions& options, const TargetFit& fit) {
   passes::Catalog catalog = catalog_with(options.rule_files);
   for (size_t index = 0; index < options.rule_texts.size(); ++index) {
     catalog.add_rules(options.rule_texts[index], fmt::format("rules[{}]", index));
   }
+  if (fit.target() != nullptr) catalog.add_lowerings(fit.target()->lowerings);
   select_passes(catalog, options);
   // One body cannot serve calls of different types.
   if (options.inline_functions || options.dtype) catalog.enable("inline_functions");
@@ -44,8 +47,9 @@ class Pipeline {
       : input_(std::move(input)),
         output_(std::move(output)),
         memory_(memory),
-        options_(options),
-        catalog_(selected_catalog(options)) {}
+        fit_(options.target),
+        options_(fit_.with_implied(options)),
+        catalog_(selected_catalog(options_, fit_)) {}
 
   RewriteResult run() {
     announce("loading");
@@ -55,20 +59,27 @@ class Pipeline {
     result_.before.bytes = loaded.file_bytes;
     result_.dropped_inputs = std::move(loaded.dropped_inputs);
 
+    fit_.remember_nodes(loaded.model);
     std::set<std::string> typed;
     if (!options_.add_value_info) typed = names_with_value_info(loaded.model);
     Model model = io::in_file(input_.path, [&] { return transform(std::move(loaded.model)); });
     if (!options_.add_value_info) keep_value_info_of(model, typed);
     result_.after = figures_of(model, output_);
-    if (may_write()) {
-      announce("writing");
-      rename_identifiers(model, options_.rename_identifiers, result_);
-      const io::SaveOptions how = {
-          options_.constants_as_nodes ? io::ConstantForm::Nodes : io::ConstantForm::Initializers,
-          options_.external_data || loaded.had_external_data, options_.external_data_above};
-      result_.after.bytes = save(model, how);
-      result_.written = true;
+    if (!may_write()) return std::move(result_);
+
+    rename_identifiers(model, options_.rename_identifiers, result_);
+    const io::SaveOptions how = {
+        options_.constants_as_nodes ? io::ConstantForm::Nodes : io::ConstantForm::Initializers,
+        options_.external_data || (loaded.had_external_data && fit_.allows_external_data()),
+        options_.external_data_above};
+    fit_.finish(model, how, result_);
+    if (!result_.problems.empty()) {
+      suggest_static_shapes(input_, options_, model, result_.problems);
+      return std::move(result_);
     }
+    announce("writing");
+    result_.after.bytes = save(model, how);
+    result_.written = true;
     return std::move(result_);
   }
 
@@ -91,15 +102,27 @@ class Pipeline {
                       result_);
     repairer.repair(model);
     if (!may_write()) return model;
-    const auto simplify_first = std::bind_front(&Pipeline::simplify_as_asked, this);
-    if (options_.opset && !surgeon.convert_opset(model, *options_.opset, simplify_first)) {
-      return model;
-    }
+    if (!convert_opset(model, surgeon)) return model;
     simplify_as_asked(model);
     if (result_.verification) repairer.qualify(*result_.verification);
     if (options_.dtype && may_write()) surgeon.convert_dtype(model);
     surgeon.finish(model);
     return model;
+  }
+
+  /// False if the conversion fails its check.
+  bool convert_opset(Model& model, Surgeon& surgeon) {
+    const auto opset = options_.opset ? options_.opset : fit_.opset_for(model);
+    if (!opset) return true;
+    try {
+      return surgeon.convert_opset(model, *opset,
+                                   std::bind_front(&Pipeline::simplify_as_asked, this));
+    } catch (const passes::OpsetError& error) {
+      if (options_.opset) throw;
+      // The target's problems will say what follows from that.
+      result_.warnings.emplace_back(error.what());
+      return true;
+    }
   }
 
   void simplify_as_asked(Model& model) {
@@ -115,6 +138,7 @@ class Pipeline {
     if (!is_replay) announce("simplifying");
     passes::SimplifyOptions how = simplify_options(constraints);
     how.max_fold_growth = options_.max_fold_growth.value_or(how.max_fold_growth);
+    how.target = fit_.target();
     std::optional<Recorder> recorder;
     if (!is_replay && (options_.record_edits || !options_.explain.empty())) {
       how.observer =
@@ -165,7 +189,8 @@ class Pipeline {
   io::Source input_;
   fs::path output_;
   io::EncodedModel* memory_;
-  const RewriteOptions& options_;
+  TargetFit fit_;
+  RewriteOptions options_;
   passes::Catalog catalog_;
   /// Those of the latest attempt.
   Strings simplifier_warnings_;
@@ -200,11 +225,13 @@ RewriteResult rewrite_in_memory(const io::Source& input, io::EncodedModel& outpu
 }
 
 std::vector<PassInfo> list_passes(const std::vector<fs::path>& rule_files) {
-  const passes::Catalog catalog = catalog_with(rule_files);
+  passes::Catalog catalog = catalog_with(rule_files);
+  catalog.add_lowerings();
   std::vector<PassInfo> infos;
   for (const auto& entry : catalog.entries()) {
     infos.push_back({entry.name, entry.description, entry.kind == passes::Catalog::Kind::Rule,
-                     entry.on_by_default, is_repair(entry.name)});
+                     entry.on_by_default, is_repair(entry.name),
+                     entry.kind == passes::Catalog::Kind::Lowering});
   }
   return infos;
 }

@@ -55,6 +55,9 @@ struct RewriteOptions {
   std::optional<FoldLimit> fold_limit = std::nullopt;
   io::InitializerInputs initializer_inputs = io::InitializerInputs::Auto;
 
+  /// A built-in target's name or a file; empty for none. A model that misses it is not written.
+  std::string target = {};
+
   /// The values that become the model's inputs and outputs; empty to keep those that it has.
   std::vector<CutPoint> inputs = {};
   std::vector<CutPoint> outputs = {};
@@ -115,6 +118,8 @@ struct PassInfo {
   bool is_rule = false;
   bool on_by_default = true;
   bool is_repair = false;
+  /// It runs only where a target refuses a node.
+  bool is_lowering = false;
 };
 
 /// The built-in passes and rules, then those of the files.

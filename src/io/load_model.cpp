@@ -4,6 +4,7 @@
 #include <set>
 
 #include "io/context.h"
+#include "io/flaws.h"
 #include "io/limits.h"
 #include "io/mix_ups.h"
 #include "io/model_file.h"
@@ -80,6 +81,39 @@ void parse_model(const MappedFile& file, onnx::ModelProto& proto, TensorStore& s
   }
 }
 
+/// A model file as messages, without its large tensors.
+class ParsedFile {
+ public:
+  explicit ParsedFile(const Source& source)
+      : source_(source), proto_(*google::protobuf::Arena::Create<onnx::ModelProto>(&arena_)) {
+    const MappedFile file(source);
+    bytes_ = file.contents().size();
+    parse_model(file, proto_, store_);
+  }
+
+  onnx::GraphProto& graph() { return *proto_.mutable_graph(); }
+
+  LoadedModel take(InitializerInputs initializer_inputs) {
+    if (!source_.memory) store_.external.emplace(source_.path);
+    Strings dropped_inputs;
+    Model model = take_model(proto_, store_, dropped_inputs, initializer_inputs);
+    // Before IR 4, the constants would have to be written as inputs again.
+    if (initializer_inputs == InitializerInputs::Constant && !dropped_inputs.empty()) {
+      model.ir_version = std::max<int64_t>(model.ir_version, 4);
+    }
+    const bool has_data = store_.external && store_.external->is_used();
+    return {std::move(model), bytes_ + (has_data ? store_.external->total_bytes() : 0), has_data,
+            std::move(dropped_inputs)};
+  }
+
+ private:
+  const Source& source_;
+  google::protobuf::Arena arena_;
+  onnx::ModelProto& proto_;
+  TensorStore store_;
+  uint64_t bytes_ = 0;
+};
+
 }  // namespace
 
 std::string canonical_domain(const std::string& domain) {
@@ -136,27 +170,22 @@ Function take_function(onnx::FunctionProto& proto, TensorStore& store,
 }
 
 LoadedModel load_model(const Source& source, InitializerInputs initializer_inputs) {
+  return in_file(source.path, [&] { return ParsedFile(source).take(initializer_inputs); });
+}
+
+Survey survey_model(const Source& source) {
   return in_file(source.path, [&] {
-    google::protobuf::Arena arena;
-    auto& proto = *google::protobuf::Arena::Create<onnx::ModelProto>(&arena);
-    TensorStore store;
-    uint64_t model_bytes = 0;
-    {
-      const MappedFile file(source);
-      model_bytes = file.contents().size();
-      parse_model(file, proto, store);
+    ParsedFile file(source);
+    Survey survey = {.has_initializers = file.graph().initializer_size() > 0};
+    patch_names(file.graph(), survey.flaws);
+    try {
+      survey.loaded = file.take(InitializerInputs::Auto);
+    } catch (const Error& error) {
+      // The order is beyond mending if there is a cycle.
+      for (Flaw& flaw : survey.flaws) flaw.is_mended_by_saving = false;
+      survey.flaws.push_back({error.what()});
     }
-    if (!source.memory) store.external.emplace(source.path);
-    Strings dropped_inputs;
-    Model model = take_model(proto, store, dropped_inputs, initializer_inputs);
-    // Before IR 4, the constants would have to be written as inputs again.
-    if (initializer_inputs == InitializerInputs::Constant && !dropped_inputs.empty()) {
-      model.ir_version = std::max<int64_t>(model.ir_version, 4);
-    }
-    const bool has_data = store.external && store.external->is_used();
-    return LoadedModel{std::move(model),
-                       model_bytes + (has_data ? store.external->total_bytes() : 0), has_data,
-                       std::move(dropped_inputs)};
+    return survey;
   });
 }
 

@@ -65,7 +65,37 @@ Json json_of(const verify::Report& report) {
           {"unequal_axes", report.unequal_names}};
 }
 
+Json json_of(const Problems& problems) {
+  const auto text_or_null = [](const std::string& text) {
+    return text.empty() ? Json() : Json(text);
+  };
+  Json list = Json::array();
+  for (const Problem& problem : problems) {
+    list.push_back({{"kind", report::name_of(problem.kind)},
+                    {"message", problem.message},
+                    {"node", text_or_null(problem.node)},
+                    {"operator", text_or_null(problem.op_type)},
+                    {"fix", problem.fix ? Json(*problem.fix) : Json()}});
+  }
+  return list;
+}
+
+std::string dump(const Json& json) {
+  // Names in a model need not be UTF-8.
+  return json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
+}
+
 }  // namespace
+
+std::string to_json(const CheckResult& result, std::string_view tool_version) {
+  return dump({{"format", "onnx-rewrite/check"},
+               {"version", kFormatVersion},
+               {"tool_version", tool_version},
+               {"path", result.path.string()},
+               {"runtime", result.runtime.empty() ? Json() : Json(result.runtime)},
+               {"problems", json_of(result.problems)},
+               {"warnings", result.warnings}});
+}
 
 std::string to_json(const RewriteResult& result, std::string_view tool_version) {
   const Json json = {
@@ -82,9 +112,10 @@ std::string to_json(const RewriteResult& result, std::string_view tool_version) 
       {"renamed", json_of(result.renamed)},
       {"dropped_inputs", result.dropped_inputs},
       {"warnings", result.warnings},
+      {"runtime", result.runtime.empty() ? Json() : Json(result.runtime)},
+      {"problems", json_of(result.problems)},
       {"verification", result.verification ? json_of(*result.verification) : Json()}};
-  // Names in a model need not be UTF-8.
-  return json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
+  return dump(json);
 }
 
 }  // namespace onnx_rewrite::report

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "report/history.h"
+#include "report/problem.h"
 #include "verify/report.h"
 
 namespace onnx_rewrite::report {
@@ -67,6 +68,9 @@ struct RewriteResult {
   /// Initializers that left the inputs because the exporter had listed all of them there.
   std::vector<std::string> dropped_inputs = {};
   std::vector<std::string> warnings = {};
+  /// The runtime of the target, if there is one, and what it still refuses.
+  std::string runtime = {};
+  Problems problems = {};
   /// Absent if verification was turned off.
   std::optional<verify::Report> verification = std::nullopt;
   /// These two are filled only on request.

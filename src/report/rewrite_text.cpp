@@ -106,6 +106,12 @@ std::string describe(const verify::Rejection& rejection) {
 }
 
 std::string describe_refusal(const RewriteResult& result) {
+  if (!result.problems.empty()) {
+    std::string listed = to_text(result.problems);
+    listed.pop_back();
+    return fmt::format("{}: it cannot be made to run on {}\n{}", result.before.path.string(),
+                       result.runtime, listed);
+  }
   const verify::Report& report = *result.verification;
   std::string message = fmt::format("{}: {}", result.before.path.string(),
                                     report.verdict == verify::Verdict::Failed
@@ -144,6 +150,9 @@ std::string to_text(const RewriteResult& result, bool verbose) {
   for (const Repair& conversion : result.conversions) conversions.push_back(conversion.description);
   add("converted", conversions);
   if (result.precision) add(result.precision->dtype, precision_lines(*result.precision, most));
+  if (!result.runtime.empty()) {
+    add("target", {result.runtime + (result.problems.empty() ? ": met" : ": not met")});
+  }
   add("renamed", cut_short(renamed_lines(result.renamed), most));
   if (!result.dropped_inputs.empty()) {
     add("inputs", {counted(result.dropped_inputs.size(), "initializer") +

@@ -156,7 +156,7 @@ class Driver {
   std::span<const Rewrite* const> rewrites_;
   const shape::Assumptions& assumptions_;
   const Observer& observer_;
-  size_t observed_edits_ = 0;
+  size_t observed_edits_ = rewriter_.journal().size();
   bool is_late_ = false;
   std::unordered_map<std::string, std::vector<const Rewrite*>> by_operator_;
   std::set<std::string> stopped_;

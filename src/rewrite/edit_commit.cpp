@@ -199,7 +199,7 @@ std::string_view Edit::find_objection() {
     }
   }
   if (!std::ranges::all_of(nodes_, is_valid)) return "the replacement is not valid at this opset";
-  return {};
+  return rewriter_.veto ? rewriter_.veto(*this) : std::string_view();
 }
 
 void Edit::pass_on_names() {

@@ -6,6 +6,8 @@
 namespace onnx_rewrite::rewrite {
 namespace {
 
+constexpr int64_t kMaxWaivedGrowth = int64_t{1} << 30;
+
 // Tags, lengths and typical contents.
 constexpr int64_t kFieldBytes = 2;
 constexpr int64_t kAttributeBytes = 12;
@@ -57,6 +59,7 @@ bool Rewriter::may_edit(Id origin) const {
 }
 
 int64_t Rewriter::allowed_growth() const {
+  if (waives_budget) return kMaxWaivedGrowth;
   return std::max(saved_bytes_, options_.max_fold_growth);
 }
 

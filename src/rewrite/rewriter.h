@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <set>
 #include <string_view>
@@ -34,6 +35,8 @@ struct Options {
   int64_t max_fold_growth = 1024;
 };
 
+class Edit;
+
 /// What all edits of one model share: the journal, the size budget and the pool of constants.
 /// The edits themselves are made with an Edit.
 class Rewriter {
@@ -41,7 +44,7 @@ class Rewriter {
   Rewriter(Model& model, Options options);
 
   Model& model() const { return model_; }
-  const Options& options() const { return options_; }
+
   const Journal& journal() const { return journal_; }
 
   /// Names the rewrite whose edits follow. The name must outlive the rewriter.
@@ -55,6 +58,11 @@ class Rewriter {
   Lookalikes& lookalikes() { return lookalikes_; }
   /// The nodes added since the last call, in the order of their creation.
   std::vector<Node*> take_added_nodes();
+
+  /// If set, has the last word on each edit: it gives an objection, or nothing.
+  std::function<std::string_view(Edit&)> veto;
+  /// For edits that the model can't do without, whatever they add.
+  bool waives_budget = false;
 
  private:
   friend class Edit;

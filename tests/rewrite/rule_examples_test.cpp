@@ -19,11 +19,11 @@ Strings sorted_operators(const Model& model) {
 }
 
 void run_example(const rewrite::Rule& rule, const rewrite::Example& example,
-                 const passes::Catalog& catalog) {
+                 const passes::Catalog& catalog, const passes::SimplifyOptions& options) {
   INFO(rule.name, " at ", *example.location.file, ":", example.location.line);
   const Model original = rewrite::build_example(example);
   Model rewritten = clone(original);
-  const passes::Simplified simplified = passes::simplify(rewritten, catalog);
+  const passes::Simplified simplified = passes::simplify(rewritten, catalog, options);
   CHECK(simplified.warnings.empty());
   CHECK(simplified.journal.empty() != example.fires);
   if (!example.fires) return;
@@ -37,20 +37,31 @@ void run_example(const rewrite::Rule& rule, const rewrite::Example& example,
   CHECK(findings.report.verdict == verify::Verdict::Verified);
 }
 
+void run_examples(const passes::RuleFile& file, passes::Catalog& catalog,
+                  const passes::SimplifyOptions& options) {
+  for (const rewrite::Rule& rule : rewrite::parse_rules(file.text, std::string(file.name))) {
+    INFO(rule.name);
+    CHECK_NOTHROW(rewrite::check_against_standard(rule));
+    CHECK(rule.description.ends_with('.'));
+    CHECK(std::ranges::count(rule.examples, true, &rewrite::Example::fires) > 0);
+    CHECK(std::ranges::count(rule.examples, false, &rewrite::Example::fires) > 0);
+    catalog.select({rule.name}, {});
+    for (const rewrite::Example& example : rule.examples) {
+      CHECK_NOTHROW(run_example(rule, example, catalog, options));
+    }
+  }
+}
+
 TEST_CASE("every built-in rule fires on its examples, rightly, and not on its near misses") {
   passes::Catalog catalog;
-  for (const passes::RuleFile& file : passes::builtin_rule_files()) {
-    for (const rewrite::Rule& rule : rewrite::parse_rules(file.text, std::string(file.name))) {
-      INFO(rule.name);
-      CHECK_NOTHROW(rewrite::check_against_standard(rule));
-      CHECK(rule.description.ends_with('.'));
-      CHECK(std::ranges::count(rule.examples, true, &rewrite::Example::fires) > 0);
-      CHECK(std::ranges::count(rule.examples, false, &rewrite::Example::fires) > 0);
-      catalog.select({rule.name}, {});
-      for (const rewrite::Example& example : rule.examples) {
-        CHECK_NOTHROW(run_example(rule, example, catalog));
-      }
-    }
+  for (const passes::RuleFile& file : passes::builtin_rule_files()) run_examples(file, catalog, {});
+}
+
+TEST_CASE("so does every lowering, when it is applied once whatever a target refuses") {
+  passes::Catalog catalog;
+  for (const passes::RuleFile& file : passes::builtin_lowering_files()) {
+    catalog.add_rules(file.text, std::string(file.name));
+    run_examples(file, catalog, {.max_edits = 1});
   }
 }
 

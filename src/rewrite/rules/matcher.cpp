@@ -95,6 +95,16 @@ bool is_training(const Node& node) {
   return node.is("BatchNormalization") && node.outputs().size() > 1;
 }
 
+/// Whether the value comes from an operator that the pattern names. A limit is about the node,
+/// whichever of its results is at hand.
+bool is_kind_of(const Pattern& pattern, const Value& result) {
+  const Node& node = *result.producer();
+  if (!node.domain.empty()) return false;
+  const bool is_named = std::ranges::count(pattern.op_types, node.op_type) > 0;
+  if (pattern.allows_other_operands) return is_named || pattern.op_types.front() == kAnyOperator;
+  return is_named && result.index() == pattern.output && !is_training(node);
+}
+
 /// Backtracks through continuations: `then` is what must hold after the part at hand has matched.
 class Matcher {
  public:
@@ -107,6 +117,15 @@ class Matcher {
       if (match(rule_.pattern, output, [&] { return rewrite(*output); })) break;
     }
     return outcome_;
+  }
+
+  bool is_limited() {
+    const auto output = std::ranges::find_if(root_.outputs(), std::identity());
+    return output != root_.outputs().end() && match(rule_.pattern, *output, [&] {
+             Edit scratch(rewriter_, root_);
+             Bindings bindings = bindings_;
+             return take_steps(bindings, scratch);
+           });
   }
 
  private:
@@ -151,10 +170,8 @@ class Matcher {
 
   bool match_operator(const Pattern& pattern, Value& value, const Then& then) {
     Node* node = value.producer();
-    if (node == nullptr || value.index() != pattern.output || !node->domain.empty() ||
-        std::ranges::count(pattern.op_types, node->op_type) == 0 ||
-        &node->graph() != &root_.graph() || node->has_attribute_reference() || is_training(*node) ||
-        !bind(pattern.name, &value)) {
+    if (node == nullptr || !is_kind_of(pattern, value) || &node->graph() != &root_.graph() ||
+        node->has_attribute_reference() || !bind(pattern.name, &value)) {
       return false;
     }
     matched_.emplace_back(node, pattern.is_shared);
@@ -166,7 +183,7 @@ class Matcher {
       return false;
     };
     Values operands = operands_of(*node);
-    if (match_operands(pattern.operands, *node, operands, with_attributes)) return true;
+    if (match_operands(pattern, 0, *node, operands, with_attributes)) return true;
 
     // Before opset 7 only the second operand could be broadcast.
     if (operands.size() != 2 || operands[0] == operands[1] || node->opset < 7 ||
@@ -174,7 +191,7 @@ class Matcher {
       return false;
     }
     std::swap(operands[0], operands[1]);
-    return match_operands(pattern.operands, *node, operands, with_attributes);
+    return match_operands(pattern, 0, *node, operands, with_attributes);
   }
 
   bool match_attributes(const Pattern& pattern, const Node& node) {
@@ -198,24 +215,27 @@ class Matcher {
     return true;
   }
 
-  bool match_operands(std::span<const Pattern> patterns, const Node& node,
+  /// Matches the operands of `parent` from position `next` on.
+  bool match_operands(const Pattern& parent, size_t next, const Node& node,
                       std::span<Value* const> operands, const Then& then) {
-    if (patterns.empty()) return operands.empty() && then();
-    const Pattern& first = patterns.front();
-    if (first.is_variadic) return match_variadic(patterns, node, operands, then);
+    if (next == parent.operands.size()) {
+      return (operands.empty() || parent.allows_other_operands) && then();
+    }
+    const Pattern& first = parent.operands[next];
+    if (first.is_variadic) return match_variadic(parent, next, node, operands, then);
     Value* operand = operands.empty() ? nullptr : operands.front();
     const auto rest = operands.subspan(operands.empty() ? 0 : 1);
     const size_t matched = matched_.size();
     return match(first, operand, [&] {
       const bool is_literal = matched_.size() == matched && offers_only_literals(first);
       if (is_literal && literal_may_widen(node, operand)) return false;
-      return match_operands(patterns.subspan(1), node, rest, then);
+      return match_operands(parent, next + 1, node, rest, then);
     });
   }
 
-  bool match_variadic(std::span<const Pattern> patterns, const Node& node,
+  bool match_variadic(const Pattern& parent, size_t next, const Node& node,
                       std::span<Value* const> operands, const Then& then) {
-    const Pattern& pattern = patterns.front();
+    const Pattern& pattern = parent.operands[next];
     const size_t bound = bindings_.size();
     for (size_t count = 0; ++steps_ <= kMaxSteps; ++count) {
       // The list is made only once the rest has matched, or a wide node would cost its square.
@@ -226,8 +246,7 @@ class Matcher {
         bindings_.resize(before);
         return false;
       };
-      if (match_operands(patterns.subspan(1), node, operands.subspan(count), with_list))
-        return true;
+      if (match_operands(parent, next + 1, node, operands.subspan(count), with_list)) return true;
       bindings_.resize(bound);
       if (count == operands.size() || operands[count] == nullptr) break;
       if (pattern.must_be_constant && !operands[count]->is_constant()) break;
@@ -258,9 +277,7 @@ class Matcher {
         matched_, [&](const Matched& entry) { return !accounted.contains(entry.first); });
   }
 
-  bool rewrite(Value& replaced) {
-    Edit edit(rewriter_, root_);
-    Bindings bindings = bindings_;
+  bool take_steps(Bindings& bindings, Edit& edit) {
     Interpreter interpreter(bindings, edit);
     for (const Step& step : rule_.steps) {
       Item item = interpreter.evaluate(step.value);
@@ -268,11 +285,19 @@ class Matcher {
         bindings.emplace_back(step.name, std::move(item));
       } else if (item.as<bool>() == nullptr && !item.is_unknown()) {
         fail_at(step.value.location, "expected a condition");
-      } else if (!item.is_true()) {
+      } else if (item.is_true() == step.is_negated) {
         outcome_ = declined(step.reason);
         return false;
       }
     }
+    return true;
+  }
+
+  bool rewrite(Value& replaced) {
+    Edit edit(rewriter_, root_);
+    Bindings bindings = bindings_;
+    if (!take_steps(bindings, edit)) return false;
+    Interpreter interpreter(bindings, edit);
     Value* replacement =
         interpreter.to_value(interpreter.evaluate(rule_.replacement), fact_of(&replaced).type);
     if (replacement == nullptr) {
@@ -293,17 +318,24 @@ class Matcher {
   Outcome outcome_;
 };
 
-void collect_roots(const Pattern& pattern, Strings& roots) {
-  roots.insert(roots.end(), pattern.op_types.begin(), pattern.op_types.end());
-  if (pattern.kind != Pattern::Kind::Choice) return;
-  for (const Pattern& alternative : pattern.operands) collect_roots(alternative, roots);
+}  // namespace
+
+Strings roots_of(const Pattern& pattern) {
+  if (pattern.kind != Pattern::Kind::Choice) return pattern.op_types;
+  Strings roots;
+  for (const Pattern& alternative : pattern.operands) {
+    std::ranges::move(roots_of(alternative), std::back_inserter(roots));
+  }
+  return roots;
 }
 
-}  // namespace
+bool matches(const Rule& limit, Node& node, Rewriter& rewriter) {
+  return Matcher(limit, node, rewriter).is_limited();
+}
 
 Rewrite as_rewrite(Rule rule) {
   Rewrite rewrite = {.name = rule.name, .description = rule.description, .is_late = rule.is_late};
-  collect_roots(rule.pattern, rewrite.roots);
+  rewrite.roots = roots_of(rule.pattern);
   const auto kept = std::make_shared<const Rule>(std::move(rule));
   rewrite.at_node = [kept](Node& node, Rewriter& rewriter) {
     return Matcher(*kept, node, rewriter).run();

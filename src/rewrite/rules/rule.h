@@ -3,6 +3,7 @@
 // Text rules, as docs/rules.md defines them.
 
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
@@ -75,6 +76,7 @@ struct Pattern {
   /// A name captures the attribute; anything else must equal it.
   std::vector<NamedExpression> attributes = {};
   bool allows_other_attributes = false;
+  bool allows_other_operands = false;
   /// The node may outlive the rewrite, for other users.
   bool is_shared = false;
   size_t output = 0;
@@ -88,6 +90,8 @@ struct Step {
   Expression value;
   /// Why the rule declines if this condition fails.
   std::string reason = {};
+  /// `unless value`: it holds where the value is false or unknown. Only limits have such steps.
+  bool is_negated = false;
 };
 
 struct ExampleInput {
@@ -118,12 +122,22 @@ struct Rule {
   std::vector<Example> examples = {};
 };
 
+/// All of a rule or target file. Throws Error if it can't be read.
+std::string read_text_file(const std::filesystem::path& path, std::string_view kind_of_file);
 /// Throws Error with the file, line and column of the first mistake in syntax or in names.
 std::vector<Rule> parse_rules(std::string_view text, const std::string& file);
 /// Throws likewise if the standard has no such operator or attribute, in any opset.
 void check_against_standard(const Rule& rule);
+void expect_standard_operator(const std::string& op_type, const Location& location);
 
+/// In a limit, this stands for every operator of the default domain.
+constexpr std::string_view kAnyOperator = "Any";
+
+/// The operators at which a pattern may match.
+Strings roots_of(const Pattern& pattern);
 Rewrite as_rewrite(Rule rule);
+/// Whether the pattern and the steps of a limit hold at this node. Nothing is edited.
+bool matches(const Rule& limit, Node& node, Rewriter& rewriter);
 
 /// A model of the example's graph. Constants without values get fixed, positive, unequal ones.
 Model build_example(const Example& example);

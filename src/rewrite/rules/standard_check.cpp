@@ -24,9 +24,7 @@ bool exists(const std::string& op_type, const std::string& attribute = {}) {
 
 void check_operators(const Strings& op_types, const std::vector<NamedExpression>& attributes,
                      const Location& location) {
-  for (const std::string& op_type : op_types) {
-    if (!exists(op_type)) fail_at(location, fmt::format("ONNX has no operator \"{}\"", op_type));
-  }
+  for (const std::string& op_type : op_types) expect_standard_operator(op_type, location);
   for (const NamedExpression& attribute : attributes) {
     const auto has_it = [&](const std::string& op_type) { return exists(op_type, attribute.name); };
     if (std::ranges::none_of(op_types, has_it)) {
@@ -37,7 +35,9 @@ void check_operators(const Strings& op_types, const std::vector<NamedExpression>
 }
 
 void check(const Pattern& pattern) {
-  check_operators(pattern.op_types, pattern.attributes, pattern.location);
+  const bool is_any = pattern.allows_other_operands && pattern.attributes.empty() &&
+                      pattern.op_types == Strings{std::string(kAnyOperator)};
+  if (!is_any) check_operators(pattern.op_types, pattern.attributes, pattern.location);
   for (const Pattern& operand : pattern.operands) check(operand);
 }
 
@@ -49,6 +49,10 @@ void check(const Expression& expression) {
 }
 
 }  // namespace
+
+void expect_standard_operator(const std::string& op_type, const Location& location) {
+  if (!exists(op_type)) fail_at(location, fmt::format("ONNX has no operator \"{}\"", op_type));
+}
 
 void check_against_standard(const Rule& rule) {
   check(rule.pattern);

@@ -142,6 +142,23 @@ bool is_moderate(double number) {
   return std::abs(number) > 1e-15 && std::abs(number) < 1e15;
 }
 
+bool is_whole_number(double number) {
+  return std::isfinite(number) && number == std::floor(number);
+}
+
+Item is_whole(Arguments arguments, const Node& root) {
+  if (arguments[0].as<Value*>() != nullptr) return all_elements<is_whole_number>(arguments, root);
+  const auto* items = arguments[0].as<Items>();
+  return std::ranges::all_of(items != nullptr ? *items : Items{arguments[0]}, [](const Item& item) {
+    const auto number = as_number(item);
+    return number && is_whole_number(*number);
+  });
+}
+
+Item is_input(Arguments arguments, const Node& /*root*/) {
+  return value(arguments[0]).kind() == Value::Kind::Input;
+}
+
 Item filling(Arguments arguments, const Node& /*root*/) {
   const auto number = uniform_value(value(arguments[0]));
   return number ? Item(*number) : Unknown();
@@ -212,6 +229,8 @@ constexpr auto kFunctions = std::to_array<BuiltinFunction>({
     {"is_finite", 1, all_elements<is_finite>},
     {"is_positive", 1, all_elements<is_positive>},
     {"is_moderate", 1, all_elements<is_moderate>},
+    {"is_whole", 1, is_whole},
+    {"is_input", 1, is_input},
 });
 
 }  // namespace

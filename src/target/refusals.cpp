@@ -1,0 +1,126 @@
+// Whether a target takes a node.
+
+#include <algorithm>
+#include <ranges>
+
+#include "ir/fact.h"
+#include "schema/schema.h"
+#include "target/target.h"
+
+namespace onnx_rewrite::target {
+namespace {
+
+/// Hears each reason, and says whether to stop there.
+using Listener = std::function<bool(std::string)>;
+
+template <typename Map>
+auto values_at(const Map& map, std::string_view key) {
+  const auto [first, last] = map.equal_range(key);
+  return std::views::values(std::ranges::subrange(first, last));
+}
+
+/// The input whose type selects a runtime's kernel.
+const Value* data_of(const Node& node) {
+  if (node.is("Where")) return node.input(1);
+  return node.is("ConstantOfShape") || node.inputs().empty() ? node.output() : node.input(0);
+}
+
+std::optional<std::string> find_missing_operator(const Target& target, const Node& node,
+                                                 const Model& model) {
+  if (model.function_called_by(node) != nullptr) {
+    if (target.needs.contains(Need::NoFunctions)) return "it cannot call a model's own functions";
+    return std::nullopt;
+  }
+  if (!node.domain.empty()) {
+    if (target.domains.contains(node.domain)) return std::nullopt;
+    return fmt::format("it has no operators of the domain \"{}\"", node.domain);
+  }
+  if (!target.has(node.op_type)) return fmt::format("it has no {}", node.op_type);
+  return std::nullopt;
+}
+
+std::optional<std::string> find_missing_type(const Target& target, const Node& node) {
+  const auto is_border = [&](const Value* value) {
+    return target.border_types.contains(fact_of(value).type) && node.is("Cast") &&
+           (value->kind() == Value::Kind::Input || value->is_graph_output());
+  };
+  for (const Values* values : {&node.inputs(), &node.outputs()}) {
+    for (const Value* value : *values) {
+      const DataType type = fact_of(value).type;
+      if (!target.allows(type) && !is_border(value)) {
+        return fmt::format("it has no type {}", name_of(type));
+      }
+    }
+  }
+  const auto listed = target.operators.find(node.op_type);
+  if (!node.domain.empty() || listed == target.operators.end()) return std::nullopt;
+  const DataType type = fact_of(data_of(node)).type;
+  if (listed->second.empty() || listed->second.contains(type) || type == DataType::Undefined) {
+    return std::nullopt;
+  }
+  return fmt::format("it has no {} for {}", node.op_type, name_of(type));
+}
+
+bool tell_computed_inputs(const Target& target, const Node& node, const Listener& listener) {
+  return std::ranges::any_of(
+      values_at(target.constant_inputs, node.op_type), [&](const std::string& name) {
+        const schema::Operator* known = schema::find_operator(node.op_type, node.opset);
+        if (known == nullptr) return false;
+        const auto found = std::ranges::find(known->input_names, name);
+        if (found == known->input_names.end()) return false;
+        const Value* input = node.input(static_cast<size_t>(found - known->input_names.begin()));
+        return input != nullptr && !input->is_constant() &&
+               listener(fmt::format("it needs the input \"{}\" to be constant", name));
+      });
+}
+
+bool is_limited(const Limit& limit, Node& node, rewrite::Rewriter& rewriter) {
+  try {
+    return rewrite::matches(limit.form, node, rewriter);
+  } catch (const TooComplex&) {
+    return true;
+  }
+}
+
+/// Whether the listener stopped it.
+bool tell_refusals(const Target& target, Node& node, rewrite::Rewriter& rewriter,
+                   const Listener& listener) {
+  if (auto reason = find_missing_operator(target, node, rewriter.model())) {
+    return listener(std::move(*reason));
+  }
+  if (auto reason = find_missing_type(target, node)) return listener(std::move(*reason));
+  if (!node.domain.empty()) return false;
+  if (tell_computed_inputs(target, node, listener)) return true;
+  for (const std::string_view key : {std::string_view(node.op_type), rewrite::kAnyOperator}) {
+    for (const size_t position : values_at(target.limits_by_operator, key)) {
+      const Limit& limit = target.limits[position];
+      if (is_limited(limit, node, rewriter) && listener(limit.reason)) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+bool Target::has(std::string_view op_type) const {
+  return (runs_the_rest || operators.contains(op_type)) && !lacking.contains(op_type);
+}
+
+bool Target::allows(DataType type) const {
+  return types.empty() || types.contains(type) || type == DataType::Undefined;
+}
+
+Strings refusals_of(const Target& target, Node& node, rewrite::Rewriter& rewriter) {
+  Strings reasons;
+  tell_refusals(target, node, rewriter, [&](std::string reason) {
+    if (std::ranges::count(reasons, reason) == 0) reasons.push_back(std::move(reason));
+    return false;
+  });
+  return reasons;
+}
+
+bool refuses(const Target& target, Node& node, rewrite::Rewriter& rewriter) {
+  return tell_refusals(target, node, rewriter, [](const std::string&) { return true; });
+}
+
+}  // namespace onnx_rewrite::target

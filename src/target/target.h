@@ -1,0 +1,91 @@
+#pragma once
+
+// What a runtime accepts, as docs/targets.md defines it.
+
+#include <cstdint>
+#include <limits>
+#include <map>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/embedded_file.h"
+#include "rewrite/rules/rule.h"
+
+namespace onnx_rewrite::target {
+
+/// What a runtime wants of the file as a whole.
+enum class Need : uint8_t {
+  StaticShapes,
+  ValueInfo,
+  Identifiers,
+  ConstantNodes,
+  OneFile,
+  NoFunctions,
+  NoOtherImports,
+};
+
+/// Empty for any.
+using Types = std::set<DataType>;
+
+/// A form of an operator that the runtime refuses or misruns.
+struct Limit {
+  std::string reason;
+  rewrite::Rule form;
+};
+
+struct Target {
+  /// What the user passes to --target.
+  std::string name;
+  /// Which runtime and release, for messages.
+  std::string runtime;
+  /// The profile was written from documents, and never run against the runtime.
+  bool is_untested = false;
+
+  int first_opset = 1;
+  int last_opset = std::numeric_limits<int>::max();
+  int64_t last_ir_version = std::numeric_limits<int64_t>::max();
+  std::set<Need> needs = {};
+  /// Those that a value may have, and those that an input or output of the model may have besides.
+  Types types = {};
+  Types border_types = {};
+
+  /// The operators of the default domain, each with the types of data that it takes.
+  std::map<std::string, Types, std::less<>> operators = {};
+  /// It also has every operator that is not listed there, or in `lacking`.
+  bool runs_the_rest = false;
+  std::set<std::string, std::less<>> lacking = {};
+  /// Other domains, whose operators are taken on trust.
+  std::set<std::string, std::less<>> domains = {};
+
+  /// By operator, the standard's names of the inputs that must be constant.
+  std::multimap<std::string, std::string, std::less<>> constant_inputs = {};
+  std::vector<Limit> limits = {};
+  /// Positions in `limits`, by operator.
+  std::multimap<std::string, size_t, std::less<>> limits_by_operator = {};
+  /// Tried before the built-in ones.
+  std::vector<rewrite::Rule> lowerings = {};
+
+  bool has(std::string_view op_type) const;
+  bool allows(DataType type) const;
+};
+
+/// The files of targets/.
+std::span<const EmbeddedFile> builtin_target_files();
+Strings builtin_target_names();
+
+/// A built-in target's text, or else that of the file. Throws Error if there is neither.
+std::string read_target(const std::string& name_or_file);
+/// Throws Error with the file, line and column of the first mistake.
+Target parse_target(std::string_view text, const std::string& name);
+Target load_target(const std::string& name_or_file);
+
+/// The reasons why the runtime would refuse or misrun a node whose facts are current.
+Strings refusals_of(const Target& target, Node& node, rewrite::Rewriter& rewriter);
+/// Whether there is any, which is quicker to tell.
+bool refuses(const Target& target, Node& node, rewrite::Rewriter& rewriter);
+
+}  // namespace onnx_rewrite::target

@@ -1,0 +1,193 @@
+"""Each lowering that is written in C++ fires on one model, rightly, and not on a near miss."""
+
+import re
+from pathlib import Path
+
+import onnx
+import pytest
+from runners import difference
+from targets.models import model_with_weights, random_feed
+
+LOOP = """g (float[2,3] x, int64 m) => (float[2,3] y, float[?,2,3] all)
+    <int64 n = {3}, bool go = {1}> {
+    y, all = Loop(%s, go, x) <body = b (int64 i, bool c, float[2,3] v)
+        => (bool c2, float[2,3] w, float[2,3] row) { c2 = Identity(c) w = Sin(v) row = Cos(v) }> }"""
+IF = """g (float[2,3] x, bool c, int64[2] at) => (float[2,3] y) {
+    y = If(c) <then_branch = t () => (float[2,3] a) { a = %s },
+               else_branch = e () => (float[2,3] b) { b = Cos(x) }> }"""
+DEFORM = """g (float[N,4,%s,6] x, float[N,24,2,4] shift, float[N,12,2,4] mask, float[6,2,2,3] w_,
+    float[6] b_) => (float[N,6,2,4] y) {
+    y = DeformConv<group=2, offset_group=2, strides=[2,1], dilations=[2,2], pads=[0,1,1,1]>(
+        x, w_, shift, b_, mask) }"""
+CALL = """g (float[2] x) => (float[2] y) { y = %s(x) }
+    <domain: "vendor", opset_import: ["": 18]> Own (a) => (b) { b = Sin(a) }"""
+
+
+def one(inputs, node, constants="", output="float"):
+    return f"g ({inputs}) => ({output}[] y) <{constants}> {{ {node} }}".replace("<>", "")
+
+
+# For each lowering: what the target refuses, a model where it fires, and one where it must not.
+CASES = {
+    "fold_refused_node": (
+        "lacks Expand",
+        one(
+            "float[9,999] x",
+            "e = Expand(k, s) y = MatMul(x, e)",
+            "float[1] k = {1}, int64[1] s = {999}",
+        ),
+        one("float[1] x", "y = Expand(x, s)", "int64[1] s = {999}"),
+    ),
+    "inline_refused_call": ("needs no_functions", CALL % "vendor.Own", CALL % "vendor.Other"),
+    "spell_out_window": (
+        'refuse "": Conv<auto_pad="SAME_LOWER">()',
+        one(
+            "float[N,1,7,8] x, float[2,1,2,3] w_",
+            'y = Conv<auto_pad="SAME_LOWER", strides=[2,2]>(x, w_)',
+        ),
+        one(
+            "float[N,1,H,8] x, float[2,1,2,3] w_",
+            'y = Conv<auto_pad="SAME_LOWER", strides=[2,2]>(x, w_)',
+        ),
+    ),
+    "resample_by_gathers": (
+        "lacks Resize",
+        one("float[N,2,5,4] x", 'y = Resize<mode="cubic">(x, , s)', "float[4] s = {1,1,1.7,0.6}"),
+        one("float[N,2,H,4] x", 'y = Resize<mode="cubic">(x, , s)', "float[4] s = {1,1,1.7,0.6}"),
+    ),
+    "split_by_slices": (
+        "lacks Split",
+        one("float[N,5] x", "a, b = Split<axis=1, num_outputs=2>(x) y = Concat<axis=1>(b, a)"),
+        one("float[N,5] x", "a, b = Split<axis=0, num_outputs=2>(x) y = Concat<axis=0>(b, a)"),
+    ),
+    "pad_by_concat": (
+        "lacks Pad",
+        one("float[2,5] x", "y = Pad(x, p, v)", "int64[4] p = {1,-1,2,3}, float v = {7}"),
+        one("float[2,5] x, float v", "y = Pad(x, p, v)", "int64[4] p = {1,-1,2,3}"),
+    ),
+    "expand_by_product": (
+        "lacks Expand",
+        one("float[N,1] x", "y = Expand(x, s)", "int64[3] s = {2,1,3}"),
+        one("float[1,1] x, float[N,3] z", "s = Shape(z) y = Expand(x, s)"),
+    ),
+    "transpose_by_swaps": (
+        'refuse "": Transpose<perm=p>() unless p == inverse(p)',
+        one("float[2,3,4,5] x", "y = Transpose<perm=[1,2,3,0]>(x)"),
+        one("float[2,3,4,5] x", "y = Transpose<perm=[1,0,3,2]>(x)"),
+    ),
+    "concat_on_first_axis": (
+        'refuse "": Concat<axis=a>() if a != 0',
+        one("float[N,3,2] x, float[N,3,5] z", "y = Concat<axis=-1>(x, z)"),
+        one("float[N,3,2] x, float[5,3,2] z", "y = Concat<axis=0>(x, z)"),
+    ),
+    "grid_sample_by_gathers": (
+        "lacks GridSample",
+        one("float[2,3,4,5] x, float[2,6,7,2] g", "y = GridSample(x, g)"),
+        one(
+            "float[2,3,4,5] x, float[2,6,7,2] g", 'y = GridSample<padding_mode="reflection">(x, g)'
+        ),
+    ),
+    "deform_conv_by_grid_sample": ("lacks DeformConv", DEFORM % 5, DEFORM % "H"),
+    "conv_transpose_by_conv": (
+        "lacks ConvTranspose",
+        one(
+            "float[1,4,3,4] x, float[4,3,2,3] w_",
+            "y = ConvTranspose<group=2, strides=[3,2], pads=[2,0,0,1], output_padding=[1,0]>(x, w_)",
+        ),
+        one(
+            "float[1,4,3,4] x, float[4,3,2,3] w_", 'y = ConvTranspose<auto_pad="SAME_UPPER">(x, w_)'
+        ),
+    ),
+    "unroll_counted_loop": ("lacks Loop", LOOP % "n", LOOP % "m"),
+    "if_by_where": ("lacks If", IF % "Sin(x)", IF % "Gather(x, at)"),
+    "unroll_recurrence": (
+        "lacks GRU",
+        one(
+            "float[3,2,4] x, float[2,6,4] w_, float[2,6,2] r_, float[2,12] b_",
+            'y = GRU<hidden_size=2, direction="bidirectional">(x, w_, r_, b_)',
+        ),
+        one(
+            "float[3,2,4] x, float[1,6,4] w_, float[1,6,2] r_",
+            "y = GRU<hidden_size=2, clip=0.5>(x, w_, r_)",
+        ),
+    ),
+    "layout_by_reshape": (
+        "lacks Flatten",
+        one("float[N,3,4] x", "y = Flatten<axis=2>(x)"),
+        one("float[N,M,K,L] x", "y = Flatten<axis=2>(x)"),
+    ),
+    "gather_on_first_axis": (
+        'refuse "": Gather<axis=a>() if a != 0',
+        one("float[2,5,3] x", "y = Gather<axis=1>(x, at)", "int64[3] at = {4,-3,4}"),
+        one("float[N,5,3] x", "y = Gather<axis=1>(x, at)", "int64[3] at = {4,-3,4}"),
+    ),
+    "move_by_flat_gather": (
+        "lacks GatherElements",
+        one("float[2,3] x", "y = GatherElements<axis=1>(x, at)", "int64[2,2] at = {2,0,1,-1}"),
+        one("float[2,3] x, int64[2,2] at", "y = GatherElements<axis=1>(x, at)"),
+    ),
+    "halve_operand_list": (
+        'refuse "": Max(_, _, _)',
+        one("float[3] a, float[3] b, float[2,3] c", "y = Max(a, b, c)"),
+        one("float[3] a, float[3] b", "y = Max(a, b)"),
+    ),
+    "broadcast_at_one_rank": (
+        'refuse "": y: Add(_..., x) unless rank(x) == rank(y)',
+        one("float[N,3] a, float[3] b", "y = Add(a, b)"),
+        one("float[N,3] a, float[1,3] b", "y = Add(a, b)"),
+    ),
+    "select_by_gather": (
+        "lacks Where",
+        one("bool[2,1,3] c, float[4,3] x", "y = Where(c, x, k)", "float k = {-inf}"),
+        one("bool[2,1,3] c, float[N,3] x", "y = Where(c, x, k)", "float k = {-inf}"),
+    ),
+    "expand_standard_function": (
+        "lacks Mish, Sin",
+        one("float[N,3] x", "y = Mish(x)"),
+        one("float[N,3] x", "y = Sin(x)"),
+    ),
+    "compute_in_wider_type": (
+        "runs Max, Add on float",
+        one("uint8[3] a, uint8[3] b", "y = Max(a, b)", output="uint8"),
+        one("uint8[3] a, uint8[3] b", "y = Add(a, b)", output="uint8"),
+    ),
+}
+
+
+@pytest.fixture
+def lower(fit, tmp_path):
+    def run(name, which, status):
+        target = tmp_path / "own.target"
+        target.write_text(f"format 1 runs all {CASES[name][0]}")
+        model = model_with_weights(CASES[name][which], opset=19)
+        model.opset_import.append(onnx.helper.make_opsetid("vendor", 1))
+        for function in model.functions:
+            function.opset_import[0].version = 19
+        return model, fit(model, target, status=status)
+
+    return run
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_it_fires(name, lower, ort_session, tmp_path):
+    model, report = lower(name, 1, 0)
+    assert name in report["rewrites"]
+    assert report["verification"]["verdict"] == "verified"
+    feed = random_feed(model)
+    outputs = [ort_session(each).run(None, feed) for each in (model, tmp_path / "out.onnx")]
+    assert difference(*outputs, "onnxruntime") is None
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_near_miss(name, lower):
+    _, report = lower(name, 2, None)
+    assert name not in report["rewrites"]
+    assert report["verification"]["rejected"] == []
+
+
+def test_every_lowering_has_a_case_or_examples(tool):
+    rows = [line.split() for line in tool("--list-passes").stdout.splitlines()]
+    folder = Path(__file__).parents[2] / "patterns" / "lowering"
+    text = "".join(path.read_text() for path in folder.glob("*.rules"))
+    rules = re.findall(r"^rule (\w+):", text, re.MULTILINE)
+    assert sorted(row[0] for row in rows if row[1] == "lowering") == sorted([*CASES, *rules])

@@ -1,0 +1,30 @@
+"""What `check` passes and what a rewrite writes runs right on the real runtime.
+
+ONNX_REWRITE_PROBES=1500 makes a long run, and ONNX_REWRITE_PROBES=17:18 repeats one seed.
+"""
+
+import os
+
+import pytest
+from runners import RUNTIMES
+from targets.probes import HEARTS, probe
+
+SEEDS = range(*map(int, os.environ.get("ONNX_REWRITE_PROBES", str(len(HEARTS))).split(":")))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_probe(runtime, seed, runner, fit, problems, ort_session, tmp_path):
+    model, feed, expected = probe(seed, ort_session)
+    report = fit(model, runtime, status=None)
+    assert report["verification"]["rejected"] == []
+    assert report["written"] == (report["problems"] == [])
+
+    found = problems(tmp_path / "in.onnx", "--target", runtime)
+    assert report["written"] == all(problem["fix"] is not None for problem in found)
+    if not found:
+        assert runner(runtime).fault(tmp_path / "in.onnx", feed, expected) is None
+    if report["written"]:
+        assert problems(tmp_path / "out.onnx", "--target", runtime) == []
+        assert runner(runtime).fault(tmp_path / "out.onnx", feed, expected) is None
+        assert runner("onnxruntime").fault(tmp_path / "out.onnx", feed, expected) is None
