@@ -156,8 +156,7 @@ void PeerFlags::define_onnxsim_flags(CLI::App& command) {
       ->expected(0, 1)
       ->option_text("[SIZE]");
   add_values(command, "--unused-output", unused_outputs_, "NAME", "Drop these outputs");
-  command.add_flag("--mutable-initializer", "As --initializer-inputs overridable")
-      ->excludes("--initializer-inputs");
+  command.add_flag("--mutable-initializer", "As --initializer-inputs overridable");
   command.add_flag("--save-as-external-data", "As --external-data; onnxslim has it too");
   command.add_option("--external-data-threshold", external_data_threshold_, "The same, above this")
       ->type_name("SIZE");
@@ -266,7 +265,10 @@ void PeerFlags::apply(RewriteOptions& options) const {
   }
 
   std::ranges::copy(unused_outputs_, std::back_inserter(options.drop_outputs));
-  if (has("--mutable-initializer")) options.initializer_inputs = io::InitializerInputs::Overridable;
+  if (has("--mutable-initializer")) {
+    if (has("--initializer-inputs")) fail("--mutable-initializer excludes --initializer-inputs");
+    options.initializer_inputs = io::InitializerInputs::Overridable;
+  }
   if (has("--target-opset")) {
     const auto opset =
         target_opset_ == "latest" ? schema::newest_opset() : as_integer(target_opset_);

@@ -11,6 +11,7 @@ from onnx_rewrite import _native
 from onnx_rewrite._errors import VerificationError
 from onnx_rewrite._models import Model, StrPath, source_of
 from onnx_rewrite._reports import read_report
+from onnx_rewrite._shutdown import delaying_exit, stop_if_exiting
 from onnx_rewrite.results import DiffResult, Inspection, RewriteResult
 
 if TYPE_CHECKING:
@@ -62,6 +63,7 @@ def rewrite(
     return rewrite_with(model, output, locals())
 
 
+@delaying_exit()
 def rewrite_with(model: Model, output: StrPath | None, options: Mapping[str, Any]) -> RewriteResult:
     """Also takes the options that exist only for `simplify` and `slim`."""
     path = None if output is None else os.fsdecode(output)
@@ -74,6 +76,7 @@ def rewrite_with(model: Model, output: StrPath | None, options: Mapping[str, Any
     return result
 
 
+@delaying_exit()
 def diff(
     before: Model,
     after: Model,
@@ -93,6 +96,7 @@ def diff(
     return read_report(DiffResult, _native.diff(*sources, options, _log_stage))
 
 
+@delaying_exit()
 def inspect(
     model: Model,
     *,
@@ -105,6 +109,7 @@ def inspect(
     return read_report(Inspection, _native.inspect(source_of(model), options))
 
 
+@delaying_exit()
 def run(
     model: Model,
     inputs: Mapping[str, ArrayLike | None] | None = None,
@@ -128,6 +133,7 @@ def run(
 
 
 def _log_stage(activity: str) -> None:
+    stop_if_exiting()
     logger.debug("%s", activity)
 
 

@@ -121,6 +121,20 @@ def test_what_is_skipped_stays(proto):
     assert op_types(slim(proto, skip_optimizations=["graph_fusion"])) == kept
 
 
+@pytest.mark.parametrize(
+    ("name", "kept"),
+    [("FusionConvMul", "Mul"), ("fuse_add_bias_into_conv", "Add"), ("FusionPadConv", "Pad")],
+)
+def test_no_other_rewrite_stands_in_for_a_skipped_one(name, kept):
+    model = model_of(
+        """g (float[1,2,4] x) => (float[1,2,6] y)
+           <float[2,2,1] w = {1, 2, -3, 4}, float[2,1] k = {2, 3}, int64[6] p = {0, 0, 1, 0, 0, 1}>
+           { a = Pad(x, p)  b = Conv(a, w)  c = Mul(b, k)  y = Add(c, k) }"""
+    )
+    assert op_types(slim(model)) == ["Conv"]
+    assert kept in op_types(slim(model, skip_fusion_patterns=[name]))
+
+
 def test_skipping_shape_inference():
     model = model_of(
         """g (float[2,3] x) => (int64[2] y) <float[2,3] a> {

@@ -89,6 +89,17 @@ def test_threads_may_call_at_once_with_their_own_thread_counts():
         assert len(set(pool.map(work, [1, 2, 3, None] * 4))) == 1
 
 
+def test_exit_while_a_daemon_thread_is_at_work(python, path):
+    script = """import sys, threading, onnx_rewrite
+busy = threading.Event()
+def work():
+    while onnx_rewrite.rewrite(sys.argv[1]):
+        busy.set()
+threading.Thread(target=work, daemon=True).start()
+busy.wait()"""
+    assert python("-c", script, path).stderr == ""
+
+
 def test_ctrl_c_ends_a_rewrite_and_keeps_working(proto, out, on_stage):
     onnx_rewrite.rewrite(proto, out)
     with pytest.raises(KeyboardInterrupt):
