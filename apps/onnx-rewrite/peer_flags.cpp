@@ -32,7 +32,6 @@ constexpr std::array kRefusals = std::to_array<Refusal>({
     {"--dump-to-disk", "use onnx-rewrite inspect --graph"},
     {"--profile --ort-profile --merge-ort-profile --node-reduction-plot",
      "no traces are recorded; --verbose logs the time of each stage"},
-    {"--fp16-quantize", "use --dtype fp16"},
     {"--bf16-quantize --fp8-quantize --fp8-format --dynamic-quantize "
      "--dynamic-quantize-matmul-integer-to-float --ternary-quantize --weight-only-quantize "
      "--weight-only-quantize-int4 --weight-only-quantize-int16 --weight-only-quantize-int8-block "
@@ -161,6 +160,7 @@ void PeerFlags::define_onnxsim_flags(CLI::App& command) {
   command.add_option("--external-data-threshold", external_data_threshold_, "The same, above this")
       ->type_name("SIZE");
   command.add_option("--target-opset", target_opset_, "As --opset")->type_name("N|latest");
+  command.add_flag("--fp16-quantize", "As --dtype fp16");
   command.add_option("--check-rtol", rtol_, "As --rtol")->type_name("X");
   command.add_option("--check-atol", atol_, "As --atol")->type_name("X");
   command.add_flag("--list-default-optimizers", list_optimizers_, "As --list-passes");
@@ -274,6 +274,9 @@ void PeerFlags::apply(RewriteOptions& options) const {
         target_opset_ == "latest" ? schema::newest_opset() : as_integer(target_opset_);
     if (!opset) fail("--target-opset {}: expected a number or latest", target_opset_);
     set_once(options.opset, *opset, "--target-opset", "--opset");
+  }
+  if (has("--fp16-quantize")) {
+    set_once(options.dtype, DataType::Float16, "--fp16-quantize", "--dtype");
   }
   if (has("--save-as-external-data")) options.external_data = true;
   if (has("--external-data-threshold")) {

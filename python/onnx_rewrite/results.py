@@ -31,9 +31,24 @@ class ModelFigures:
 
 
 @dataclass(frozen=True)
-class Repair:
+class Alteration:
+    """A repair or a conversion."""
+
     kind: str
     description: str
+
+
+@dataclass(frozen=True)
+class KeptNode:
+    node: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Precision:
+    dtype: Literal["fp16", "fp32"]
+    largest_error: Optional[float]
+    kept: list[KeptNode]
 
 
 @dataclass(frozen=True)
@@ -69,7 +84,9 @@ class RewriteResult(_Report):
     before: ModelFigures
     after: ModelFigures
     rewrites: dict[str, int]
-    repairs: list[Repair]
+    repairs: list[Alteration]
+    conversions: list[Alteration]
+    precision: Optional[Precision]
     renamed: Renamed
     dropped_inputs: list[str]
     warnings: list[str]

@@ -102,6 +102,14 @@ def test_initializers_that_are_inputs(tool, tmp_path, out):
     assert (inputs_left(unlisted), inputs_left(unlisted, "--initializer-inputs=constant")) == (2, 1)
 
 
+def test_dropping_and_converting(tool, report, model, out):
+    tool(model, model, "--outputs", "d", "y")
+    result = report(model, "--unused-output", "y", "--target-opset", 13, "--fp16-quantize")
+    converted = onnx.load(out)
+    assert [value.name for value in converted.graph.output] == ["d"]
+    assert (converted.opset_import[0].version, result["precision"]["dtype"]) == (13, "fp16")
+
+
 def test_onnxslim_needs_no_output(tool, model):
     assert "(not written)\nnodes      6 -> 2" in tool(model, "--model-check").stdout
     assert list(model.parent.iterdir()) == [model]

@@ -81,6 +81,10 @@ def test_options_reach_the_library(proto):
     assert "Identity" in op_types(rewritten(skip=["remove_no_ops"]).model)
     assert "Constant" in op_types(rewritten(constants="nodes").model)
     assert rewritten(verify="none").verification is None
+    converted = rewritten(opset=13, dtype="fp16")
+    assert converted.model.opset_import[0].version == 13
+    assert "13" in converted.conversions[0].description
+    assert 0 < converted.precision.largest_error < 0.01
     data = np.ones((5, 2, 11), np.float32)
     for options in ({"test_shapes": {"": data.shape}}, {"test_inputs": {"x": data}}):
         assert any("[5,2,11]" in run for run in rewritten(**options).verification.runs)

@@ -180,6 +180,18 @@ def test_initializers_that_are_inputs(ir_version, others):
     assert names(model.graph.input) == ["x", "k"]
 
 
+def test_cutting_and_converting(proto):
+    part = slim(proto, inputs=["a"], outputs=["b:fp16"])
+    assert (names(part.graph.input), names(part.graph.output)) == (["a"], ["b"])
+    halved = slim(proto, dtype="fp16").graph
+    for value in (part.graph.output[0], halved.input[0], halved.output[0]):
+        assert value.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16
+    both = slim(proto, outputs=["b", "y"])
+    assert names(simplify(both, unused_output=["y"])[0].graph.output) == ["b"]
+    for wish, opset in [(13, 13), ("latest", onnx.defs.onnx_opset_version())]:
+        assert simplify(proto, target_opset_version=wish)[0].opset_import[0].version == opset
+
+
 def test_saving(proto, path, out, capsys):
     assert slim(proto, str(out)) is None
     assert "nodes      5 -> 2" in capsys.readouterr().out
