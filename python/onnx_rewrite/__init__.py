@@ -1,23 +1,26 @@
 """Simplifies, repairs, compares and runs ONNX models, and verifies what it changes."""
 
 from onnx_rewrite import _native
-from onnx_rewrite._api import diff, inspect, rewrite, run
-from onnx_rewrite._errors import Error, InputError, UnsupportedError, VerificationError
+from onnx_rewrite._api import check, diff, inspect, rewrite, run
+from onnx_rewrite._errors import Error, InputError, TargetError, UnsupportedError, VerificationError
 from onnx_rewrite._onnxsim import simplify
 from onnx_rewrite._onnxslim import slim
-from onnx_rewrite.results import DiffResult, Inspection, RewriteResult
+from onnx_rewrite.results import CheckResult, DiffResult, Inspection, RewriteResult
 
 __version__: str = _native.VERSION
 
 __all__ = [
+    "CheckResult",
     "DiffResult",
     "Error",
     "InputError",
     "Inspection",
     "RewriteResult",
+    "TargetError",
     "UnsupportedError",
     "VerificationError",
     "__version__",
+    "check",
     "diff",
     "inspect",
     "rewrite",

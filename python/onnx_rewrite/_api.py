@@ -8,11 +8,11 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Optional, Union
 
 from onnx_rewrite import _native
-from onnx_rewrite._errors import VerificationError
+from onnx_rewrite._errors import TargetError, VerificationError
 from onnx_rewrite._models import Model, StrPath, source_of
 from onnx_rewrite._reports import read_report
 from onnx_rewrite._shutdown import delaying_exit, stop_if_exiting
-from onnx_rewrite.results import DiffResult, Inspection, RewriteResult
+from onnx_rewrite.results import CheckResult, DiffResult, Inspection, RewriteResult
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -28,6 +28,7 @@ def rewrite(
     model: Model,
     output: StrPath | None = None,
     *,
+    target: StrPath | None = None,
     passes: Sequence[str] = (),
     skip: Sequence[str] = (),
     rules: Sequence[StrPath] = (),
@@ -58,7 +59,8 @@ def rewrite(
     """Repairs, simplifies and verifies a model. The keywords are the command line's flags.
 
     The new model is written to `output`, or without one is the result's `model`. If verification
-    fails, or with `strict` is partial, VerificationError is raised and nothing is written.
+    fails or the target is not met, VerificationError or TargetError is raised and nothing is
+    written.
     """
     return rewrite_with(model, output, locals())
 
@@ -72,7 +74,8 @@ def rewrite_with(model: Model, output: StrPath | None, options: Mapping[str, Any
     )
     result = read_report(RewriteResult, views, _serialized=serialized, _external_data=data)
     if result.after.bytes is None:
-        raise VerificationError(f"the rewritten model was discarded:\n{result}", result)
+        error = TargetError if result.problems else VerificationError
+        raise error(f"the rewritten model was discarded:\n{result}", result)
     return result
 
 
@@ -94,6 +97,19 @@ def diff(
     options = _with_tensors(locals())
     sources = source_of(before, "<before>"), source_of(after, "<after>")
     return read_report(DiffResult, _native.diff(*sources, options, _log_stage))
+
+
+@delaying_exit()
+def check(
+    model: Model,
+    *,
+    target: StrPath | None = None,
+    input_shapes: Shapes | None = None,
+    dims: Mapping[str, int] | None = None,
+) -> CheckResult:
+    """Lists all that is wrong with a model, or keeps it from running on `target`."""
+    options = dict(locals())
+    return read_report(CheckResult, _native.check(source_of(model), options))
 
 
 @delaying_exit()

@@ -20,7 +20,7 @@ class UnsupportedError(Error, NotImplementedError):
     """The request may well be valid, but it is beyond what is implemented."""
 
 
-class VerificationError(Error):
+class _DiscardError(Error):
     """The rewritten model was discarded. `result` has the report."""
 
     def __init__(self, message: str, result: RewriteResult) -> None:
@@ -30,3 +30,11 @@ class VerificationError(Error):
 
     def __str__(self) -> str:
         return str(self.args[0])
+
+
+class VerificationError(_DiscardError):
+    """The rewritten model failed verification, or with `strict` was only partly verified."""
+
+
+class TargetError(_DiscardError):
+    """The model cannot be made to run on the target. `result.problems` says why."""

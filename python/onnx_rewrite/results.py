@@ -80,6 +80,27 @@ class Verification:
 
 
 @dataclass(frozen=True)
+class Problem:
+    kind: Literal["structure", "shape", "batch", "target"]
+    message: str
+    node: Optional[str]
+    operator: Optional[str]
+    fix: Optional[str]
+
+
+@dataclass(frozen=True)
+class CheckResult(_Report):
+    path: str
+    runtime: Optional[str]
+    problems: list[Problem]
+    warnings: list[str]
+
+    def __bool__(self) -> bool:
+        """True if there are no problems, so that `assert check(model)` means what it says."""
+        return not self.problems
+
+
+@dataclass(frozen=True)
 class RewriteResult(_Report):
     before: ModelFigures
     after: ModelFigures
@@ -87,6 +108,8 @@ class RewriteResult(_Report):
     repairs: list[Alteration]
     conversions: list[Alteration]
     precision: Optional[Precision]
+    runtime: Optional[str]
+    problems: list[Problem]
     renamed: Renamed
     dropped_inputs: list[str]
     warnings: list[str]

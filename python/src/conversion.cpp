@@ -111,6 +111,14 @@ class Reader {
     return found - words.begin();
   }
 
+  std::string target() const {
+    std::filesystem::path given;
+    if (!read("target", given, "a name or a path")) return {};
+    if (given.empty()) fail("target is empty");
+    // A path object is never a name, and pathlib drops the "./" that would say so.
+    return nb::isinstance<nb::str>(options_["target"]) ? given : "." / given;
+  }
+
   std::map<std::string, Ints> sizes(const char* key) const {
     std::map<std::string, Ints> sizes;
     read(key, sizes, "a dict from names to lists of sizes");
@@ -223,6 +231,7 @@ io::Source source_from(nb::handle source) {
 RewriteOptions rewrite_options_from(const nb::dict& options) {
   const Reader reader(options);
   RewriteOptions result = {.passes = reader.names("passes"), .skip = reader.names("skip")};
+  result.target = reader.target();
   reader.read("rules", result.rule_files, "a list of paths");
   reader.read("inline_functions", result.inline_functions);
   reader.read("dynamic_batch", result.dynamic_batch);
@@ -250,6 +259,13 @@ DiffOptions diff_options_from(const nb::dict& options) {
   reader.read("normalize", result.normalize);
   reader.read("run", result.run);
   reader.read_testing(result);
+  return result;
+}
+
+CheckOptions check_options_from(const nb::dict& options) {
+  const Reader reader(options);
+  CheckOptions result = {.target = reader.target()};
+  reader.read_input_shapes(result);
   return result;
 }
 

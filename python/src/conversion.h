@@ -4,6 +4,7 @@
 
 #include <string_view>
 
+#include "api/check.h"
 #include "api/diff.h"
 #include "api/inspect.h"
 #include "api/rewrite.h"
@@ -21,6 +22,7 @@ std::filesystem::path path_from(nb::handle path);
 // A missing key, or None, leaves the default. Errors name the key.
 RewriteOptions rewrite_options_from(const nb::dict& options);
 DiffOptions diff_options_from(const nb::dict& options);
+CheckOptions check_options_from(const nb::dict& options);
 InspectOptions inspect_options_from(const nb::dict& options);
 RunOptions run_options_from(const nb::dict& options);
 

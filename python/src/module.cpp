@@ -45,8 +45,17 @@ auto without_gil(const Work& work) {
 }
 
 template <typename Result>
+std::string text_of(const Result& result) {
+  return report::to_text(result);
+}
+
+std::string text_of(const RewriteResult& result) {
+  return report::to_text(result) + report::to_text(result.problems);
+}
+
+template <typename Result>
 nb::tuple views_of(const Result& result) {
-  return nb::make_tuple(report::to_json(result, version()), to_python(report::to_text(result)));
+  return nb::make_tuple(report::to_json(result, version()), to_python(text_of(result)));
 }
 
 nb::tuple rewrite(nb::handle model, nb::handle output, const nb::dict& given, nb::handle progress) {
@@ -68,6 +77,12 @@ nb::tuple diff(nb::handle before, nb::handle after, const nb::dict& given, nb::h
   const io::Source first = source_from(before);
   const io::Source second = source_from(after);
   return views_of(without_gil([&] { return diff_files(first, second, options); }));
+}
+
+nb::tuple check(nb::handle model, const nb::dict& given) {
+  const CheckOptions options = check_options_from(given);
+  const io::Source source = source_from(model);
+  return views_of(without_gil([&] { return check_file(source, options); }));
 }
 
 nb::tuple inspect(nb::handle model, const nb::dict& given) {
@@ -125,6 +140,7 @@ void define(nb::module_& module) {
   module.attr("VERSION") = std::string(version());
   module.def("rewrite", rewrite, nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
   module.def("diff", diff);
+  module.def("check", check);
   module.def("inspect", inspect);
   module.def("run", run);
   module.def("run_program", run_program);

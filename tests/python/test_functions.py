@@ -1,8 +1,9 @@
-"""rewrite, diff, inspect and run: what they take, give and raise."""
+"""rewrite, diff, check, inspect and run: what they take, give and raise."""
 
 import dataclasses
 import json
 import pickle
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -52,6 +53,7 @@ def test_results_hold_what_the_json_reports_do(tool, path, out):
     for result, arguments in [
         (onnx_rewrite.rewrite(path, out), [path, out, "--json=-"]),
         (onnx_rewrite.diff(path, other), ["diff", path, other, "--json"]),
+        (onnx_rewrite.check(path), ["check", path, "--json"]),
         (onnx_rewrite.inspect(path, graph=True), ["inspect", path, "--graph", "--json"]),
     ]:
         report = json.loads(tool(*arguments, status=None).stdout)
@@ -111,6 +113,23 @@ def test_strict_withholds_what_is_partly_verified():
         onnx_rewrite.rewrite(model, strict=True)
 
 
+def test_targets(proto, out, tmp_path, monkeypatch):
+    # A file, although it is named like a built-in target.
+    target = Path("opencv")
+    monkeypatch.chdir(tmp_path)
+    target.write_text('format 1\nruntime "Tiny"\nopsets 13 to 18\ntypes float\nruns Conv, Relu\n')
+    found = onnx_rewrite.check(proto, target=target)
+    assert (bool(found), found.runtime) == (False, "Tiny")
+    assert "BatchNormalization" in [problem.operator for problem in found.problems]
+    assert onnx_rewrite.check(onnx_rewrite.rewrite(proto, target=target).model, target=target)
+
+    proto.graph.node[-1].op_type = "Tan"
+    with pytest.raises(onnx_rewrite.TargetError, match='node "y"') as caught:
+        onnx_rewrite.rewrite(proto, out, target=target)
+    assert [problem.operator for problem in caught.value.result.problems] == ["Tan"]
+    assert not out.exists()
+
+
 def test_files_raise_what_open_does(path, tmp_path):
     missing = tmp_path / "missing" / "model.onnx"
     for call in (
@@ -119,6 +138,7 @@ def test_files_raise_what_open_does(path, tmp_path):
         lambda file: onnx_rewrite.rewrite(path, rules=[file]),
         lambda file: onnx_rewrite.rewrite(path, test_inputs={"x": file}),
         lambda file: onnx_rewrite.diff(path, file),
+        onnx_rewrite.check,
         onnx_rewrite.inspect,
         onnx_rewrite.run,
     ):
