@@ -43,8 +43,12 @@ void bounds_to_attributes(Site& site) {
     return site.input(index) == nullptr ||
            (site.fact(index).value && site.fact(index).value->count() == 1);
   };
+  const auto are_crossed = [&] {
+    return site.input(1) != nullptr && site.input(2) != nullptr &&
+           site.constant_reals(1, "min").front() > site.constant_reals(2, "max").front();
+  };
   // The attributes are float32.
-  if (!is_known(1) || !is_known(2) || site.fact(0).type == DataType::Double) {
+  if (!is_known(1) || !is_known(2) || are_crossed() || site.fact(0).type == DataType::Double) {
     clip_by_extrema(site);
     return;
   }
@@ -165,6 +169,26 @@ void drop_type_of_scale(Site& site) {
   }
 }
 
+/// The standard's body is a Loop without types, which runtimes refuse.
+void range_by_nonzero(Site& site) {
+  if (site.replace_by_constants()) return;
+  const DataType type = site.type();
+  const DataType real = is_float(type) ? type : DataType::Float;
+  Value* span = site.cast(site.add("Sub", {site.input(1), site.input(0)}), real);
+  Value* steps = site.add("Ceil", {site.add("Div", {span, site.cast(site.input(2), real)})});
+  Value* count = site.cast(site.add("Relu", {steps}), DataType::Int64);
+  Value* ones = site.add("ConstantOfShape", {site.add("Reshape", {count, site.ints({1})})},
+                         {{"value", Tensor::list<float>({1})}});
+  Value* positions = site.add("Squeeze", {site.add("NonZero", {ones}), site.ints({0})});
+  Value* offsets = site.add("Mul", {site.cast(positions, type), site.input(2)});
+  site.replace({site.add("Add", {offsets, site.input(0)})});
+}
+
+/// The standard's body gives 1 with the opposite probability.
+void refuse_bernoulli(Site& site) {
+  refuse("opset {} has no Bernoulli", site.target());
+}
+
 void dft_axis_to_input(Site& site) {
   site.node().set_input(2, site.constant(Tensor::scalar(site.node().get<int64_t>("axis", 1))));
   site.erase("axis");
@@ -183,6 +207,7 @@ void add_arithmetic_changes(Changes& changes) {
   changes.insert(changes.end(), {
                                     {"ArgMax", 11, nullptr, count_axes_from_front},
                                     {"ArgMin", 11, nullptr, count_axes_from_front},
+                                    {"Bernoulli", 15, nullptr, refuse_bernoulli},
                                     {"Cast", 19, nullptr, drop_saturate},
                                     {"Cast", 24, nullptr, drop_round_mode},
                                     {"CastLike", 19, nullptr, drop_saturate},
@@ -202,6 +227,7 @@ void add_arithmetic_changes(Changes& changes) {
                                     {"QuantizeLinear", 19, nullptr, drop_saturate},
                                     {"QuantizeLinear", 21, nullptr, type_by_zero_point},
                                     {"QuantizeLinear", 23, nullptr, drop_type_of_scale},
+                                    {"Range", 11, nullptr, range_by_nonzero},
                                     {"Relu", 14, nullptr, relu_of_integers},
                                     {"Sum", 8, nullptr, sum_by_additions},
                                     {"TopK", 10, k_to_input, k_to_attribute},

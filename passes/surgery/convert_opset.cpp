@@ -89,7 +89,18 @@ bool is_inferred(const Node& node) {
          schema::infer_types(node, input_types(node))[0].kind != TypeKind::Unknown;
 }
 
+/// A function body would hide them from the schemas.
+void expect_types_exist(const Site& site) {
+  for (const Value* output : site.node().outputs()) {
+    const DataType type = fact_of(output).type;
+    if (site.target() < std::min(arrival_of(type).opset, site.node().opset)) {
+      refuse("at opset {}, it cannot give {}", site.target(), name_of(type));
+    }
+  }
+}
+
 void take_to_target(Site& site) {
+  expect_types_exist(site);
   const int target = site.target();
   const schema::Operator* source = schema::find_operator(site.node().op_type, site.node().opset);
   if (source != nullptr && source->since <= target && target <= site.node().opset) {

@@ -27,6 +27,13 @@ class OpsetError : public Unsupported {
 Model convert_opset(const Model& model, int opset, const shape::Assumptions& assumptions = {},
                     Journal* journal = nullptr);
 
+/// The first versions that have an element type.
+struct Arrival {
+  int opset;
+  int64_t ir_version;
+};
+Arrival arrival_of(DataType type);
+
 /// The oldest IR version that has the model's opsets, types and features.
 int64_t lowest_ir_version(const Model& model);
 

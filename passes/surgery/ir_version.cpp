@@ -30,13 +30,7 @@ int64_t version_for(const Opsets& opsets) {
 }
 
 int64_t version_for(DataType type) {
-  // Types are numbered in the order of their arrival.
-  if (type >= DataType::Uint2) return 13;
-  if (type >= DataType::Float8E8M0) return 12;
-  if (type >= DataType::Float4E2M1) return 11;
-  if (type >= DataType::Uint4) return 10;
-  if (type >= DataType::Float8E4M3FN) return 9;
-  return type == DataType::Bfloat16 ? 4 : kFirstWithImports;
+  return arrival_of(type).ir_version;
 }
 
 int64_t version_for(const Type& type) {
@@ -68,6 +62,16 @@ int64_t version_for(const Function& function) {
 }
 
 }  // namespace
+
+Arrival arrival_of(DataType type) {
+  // Types are numbered in the order of their arrival.
+  if (type >= DataType::Uint2) return {25, 13};
+  if (type >= DataType::Float8E8M0) return {24, 12};
+  if (type >= DataType::Float4E2M1) return {23, 11};
+  if (type >= DataType::Uint4) return {21, 10};
+  if (type >= DataType::Float8E4M3FN) return {19, 9};
+  return type == DataType::Bfloat16 ? Arrival{13, 4} : Arrival{1, kFirstWithImports};
+}
 
 int64_t lowest_ir_version(const Model& model) {
   int64_t version = kFirstWithImports;

@@ -64,6 +64,39 @@ void drop_unit_dilations(Site& site) {
   if (std::ranges::count(dilations, 1) == std::ssize(dilations)) site.erase("dilations");
 }
 
+/// Whether the standard's inference of this form of the pool gives its sizes; nothing if it can't
+/// tell.
+std::optional<bool> has_inferred_sizes(const Node& pool) {
+  const std::optional<Dims>& dims = fact_of(pool.output()).dims;
+  if (!dims || dims->size() < 2) return std::nullopt;
+  const auto shape = schema::infer_types(pool, shape::input_types(pool)).front().shape;
+  if (!shape || shape->size() != dims->size()) return std::nullopt;
+  for (size_t axis = 2; axis < dims->size(); ++axis) {
+    if (!(*shape)[axis].is_static() || !(*dims)[axis].is_constant()) return std::nullopt;
+    if ((*dims)[axis] != *(*shape)[axis].size) return false;
+  }
+  return true;
+}
+
+void drop_idle_ceil_mode(Site& site) {
+  drop_unit_dilations(site);
+  if (site.node().get<int64_t>("ceil_mode", 0) == 0) return;
+  Node flooring = site.node();
+  erase_attribute(flooring.attributes, "ceil_mode");
+  if (has_inferred_sizes(flooring).value_or(false)) site.erase("ceil_mode");
+}
+
+/// Before opset 22, the standard counts a last window that starts in the padding.
+void expect_same_windows(Site& site) {
+  Node older = site.node();
+  older.opset = 21;
+  if (has_inferred_sizes(older).value_or(true)) return;
+  drop_idle_ceil_mode(site);
+  if (site.node().get<int64_t>("ceil_mode", 0) != 0) {
+    refuse("before opset 22 it would have a window that starts in the padding");
+  }
+}
+
 void drop_second_output(Site& site, std::string_view role) {
   Value* second = site.node().output(1);
   if (is_read(second)) refuse("its {} differs at opset {}, and is read", role, site.target());
@@ -90,6 +123,7 @@ void ratio_to_attribute(Site& site) {
   if (site.input(2) != nullptr && site.constant_ints(2, "training_mode") != Ints{0}) {
     refuse("before opset 12 it cannot be told to train");
   }
+  drop_mask(site);
   // Outside training the ratio has no effect, so one that varies may go.
   if (site.fact(1).value && site.fact(1).value->count() == 1) {
     site.set("ratio", static_cast<float>(site.constant_reals(1, "ratio").front()));
@@ -157,6 +191,11 @@ void expect_old_coordinates(Site& site) {
     refuse("before opset 16 it cannot shift its boxes by half a pixel");
   }
   site.erase(kCoordinateMode);
+}
+
+/// From opset 18 on, libonnx's inference fails without them.
+void state_default_axes(Site& site) {
+  site.set("axes", site.node().get<Ints>("axes", {0, 2, 3}));
 }
 
 void expand_standard_body(Site& site) {
@@ -240,7 +279,9 @@ void add_layer_changes(Changes& changes) {
       changes.end(),
       {
           {"Attention", 24, nullptr, expand_if_padded},
+          {"AveragePool", 10, nullptr, drop_idle_ceil_mode},
           {"AveragePool", 19, nullptr, drop_unit_dilations},
+          {"AveragePool", 22, nullptr, expect_same_windows},
           {"BatchNormalization", 9, expect_spatial, nullptr},
           {"BatchNormalization", 14, expect_inference, expect_inference},
           {"Dropout", 10, drop_mask, drop_mask},
@@ -252,9 +293,12 @@ void add_layer_changes(Changes& changes) {
           {"GroupNormalization", 21, repeat_for_channels, normalize_groups_by_arithmetic},
           {"LSTM", 14, nullptr, sequence_first},
           {"LayerNormalization", 17, nullptr, normalize_layer_by_arithmetic},
-          {"LpPool", 18, nullptr, drop_unit_dilations},
+          {"LpPool", 18, nullptr, drop_idle_ceil_mode},
+          {"LpPool", 22, nullptr, expect_same_windows},
           {"MaxPool", 8, nullptr, drop_indices},
-          {"MaxPool", 10, nullptr, drop_unit_dilations},
+          {"MaxPool", 10, nullptr, drop_idle_ceil_mode},
+          {"MaxPool", 22, nullptr, expect_same_windows},
+          {"MeanVarianceNormalization", 18, state_default_axes, nullptr},
           {"RNN", 14, nullptr, sequence_first},
           {"RoiAlign", 16, state_old_coordinates, expect_old_coordinates},
       });

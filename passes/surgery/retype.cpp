@@ -52,6 +52,14 @@ void set_element(Type& type, DataType element) {
   type.extras.clear();
 }
 
+/// ONNX Runtime takes two axes named "?" for equal, and would share the buffers of their Casts.
+void drop_placeholder_names(Type& type) {
+  if (!type.shape) return;
+  for (Axis& axis : *type.shape) {
+    if (!axis.has_meaningful_name()) axis.name.clear();
+  }
+}
+
 class Retyper {
  public:
   Retyper(const Model& model, const Retyping& how)
@@ -72,6 +80,8 @@ class Retyper {
     for_each_graph(*model_.graph, [&](Graph& graph) { convert_outputs(graph); });
     bypass_idle_casts();
     erase_unused(model_);
+    for (Value* input : model_.graph->inputs()) drop_placeholder_names(input->declared);
+    for (Port& port : model_.graph->ports()) drop_placeholder_names(port.type);
     shape::infer(model_);
     shape::declare_types(model_);
     return {std::move(model_), std::move(kept_)};

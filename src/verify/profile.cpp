@@ -22,7 +22,8 @@ bool is_choice(const Value& value, const Tensor& result) {
   if (is_any(node, {"Ceil", "Floor", "Hardmax", "Round", "Sign"})) return true;
   return !is_float(result.type()) &&
          is_any(node, {"ArgMax", "ArgMin", "Cast", "Equal", "Greater", "GreaterOrEqual", "Less",
-                       "LessOrEqual", "MaxPool", "NonMaxSuppression", "NonZero", "TopK"});
+                       "LessOrEqual", "MaxPool", "NonMaxSuppression", "NonZero", "TopK",
+                       "DynamicQuantizeLinear", "QuantizeLinear"});
 }
 
 }  // namespace

@@ -2,7 +2,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, numpy_helper
-from support.text_models import model_of
+from support.text_models import model_of, shape_of
 
 
 def model_with(nodes, inputs="", constants="", outputs="float[?,?] y"):
@@ -172,3 +172,12 @@ def test_the_summary_gives_the_error_and_the_kept_nodes(tool, tmp_path):
     assert "largest error of an output 0.0" in summary
     assert "1 node kept in float32" in summary
     assert '"y" (Celu): it has no float16 form' in summary
+
+
+def test_axes_with_a_placeholder_name_are_not_taken_for_equal(to_fp16):
+    model = model_of(
+        """g (float["?"] a, float["?"] b) => (float["?"] y, float["?"] z) {
+            p = Tanh(a)  y = Neg(p)  q = Exp(b)  z = Neg(q) }"""
+    )
+    result = to_fp16(model, a=np.ones(3, np.float32), b=np.ones(7, np.float32))
+    assert [shape_of(value) for value in result.model.graph.input] == [[0], [0]]
