@@ -9,6 +9,7 @@
 #include "ir/error.h"
 #include "ir/order.h"
 #include "ops/convert.h"
+#include "passes/surgery/convert_opset.h"
 #include "passes/surgery/masks.h"
 #include "passes/unused.h"
 #include "schema/schema.h"
@@ -142,10 +143,15 @@ class Retyper {
       return value == nullptr ||
              (fact.kind == TypeKind::Tensor && fact.type != DataType::Undefined);
     };
+    const auto has_plain_border = [&](const Graph* body) {
+      return std::ranges::all_of(body->inputs(), is_plain) &&
+             std::ranges::all_of(body->outputs(), is_plain);
+    };
     if (!node.domain.empty() || schema::find_operator(node.op_type, node.opset) == nullptr) {
       kept_[node.id()] = "it is not a standard operator";
     } else if (!std::ranges::all_of(node.inputs(), is_plain) ||
-               !std::ranges::all_of(node.outputs(), is_plain)) {
+               !std::ranges::all_of(node.outputs(), is_plain) ||
+               !std::ranges::all_of(node.subgraphs(), has_plain_border)) {
       kept_[node.id()] = "not all its operands are tensors of a known type";
     } else if (node.is("BitCast")) {
       kept_[node.id()] = "it depends on the bits of its type";
@@ -234,6 +240,7 @@ class Retyper {
       source = producer->input(0);
       if (type_of(*source) == type) return *source;
     }
+    value.graph().opsets().try_emplace("", kOldestOpset);
     Node& cast = value.graph().add_node("Cast", {source});
     cast.attributes = {{"to", static_cast<int64_t>(type)}};
     cast.origin = producer != nullptr ? producer->origin : cast.origin;
@@ -278,8 +285,10 @@ class Retyper {
   void bypass_idle_casts() {
     for (const Node* node : order_) {
       if (!node->is("Cast") || node->input(0) == nullptr || node->output() == nullptr) continue;
-      if (type_of(*node->input(0)) == how_.to && type_of(*node->output()) == how_.to) {
-        Graph::replace_uses(*node->output(), *node->input(0));
+      Value* source = node->input(0);
+      const bool is_weight = source->is_constant() && is_old(source);
+      if (type_of(*node->output()) == how_.to && (is_weight || type_of(*source) == how_.to)) {
+        Graph::replace_uses(*node->output(), *value_as(source, how_.to));
       }
     }
   }

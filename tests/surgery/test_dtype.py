@@ -181,3 +181,10 @@ def test_axes_with_a_placeholder_name_are_not_taken_for_equal(to_fp16):
     )
     result = to_fp16(model, a=np.ones(3, np.float32), b=np.ones(7, np.float32))
     assert [shape_of(value) for value in result.model.graph.input] == [[0], [0]]
+
+
+def test_weights_that_are_only_stored_in_float16_are_widened(rewrite):
+    model = model_with("v = Cast<to = 1>(w)  y = MatMul(x, v)")
+    model.graph.initializer[0].CopyFrom(numpy_helper.from_array(np.eye(64, dtype=np.float16), "w"))
+    assert operators(rewrite(model).model.graph) == ["Cast", "MatMul"]
+    assert operators(rewrite(model, "--dtype", "fp32").model.graph) == ["MatMul"]

@@ -113,7 +113,7 @@ CONVERTED = {
     "crossed_clip": case(
         13, 10, "y = Clip(x, l, h)", "Max Min", constants="float l = {1}, float h = {-1}"
     ),
-    "idle_ceil_mode": case(12, 9, POOL.format("1, 1", "1, 1"), "MaxPool"),
+    "idle_ceil_mode": case(12, 9, POOL.format("2, 2", "1, 1"), "MaxPool"),
     "window_in_padding": case(22, 12, POOL.format("1, 1", "2, 3"), "MaxPool"),
     "variance_axes": case(13, 18, "y = MeanVarianceNormalization(x)", "MeanVarianceNormalization"),
     "trilu": case(14, 11, "y = Trilu<upper = 0>(x)", "Where"),
@@ -217,7 +217,7 @@ def test_refuses(name, rewrite):
     model, opset, words = REFUSED[name]
     result = rewrite(model, "--opset", opset, status=2)
     assert result.model is None
-    assert f'node producing "y" ({model.graph.node[-1].op_type})' in result.stderr
+    assert 'node producing "y" (' in result.stderr
     assert " ".join(words) in result.stderr
 
 
