@@ -65,7 +65,9 @@ def use_environment(prefix: Path) -> None:
     if sysroot is None:
         raise SystemExit(f"error: {prefix} is no environment made from environment.yml")
     glibc = sysroot.name.split("-")[-2].replace(".", "_")
+    binutils = prefix / f"{platform.machine()}-conda-linux-gnu" / "bin"
     os.environ.update(
+        PATH=os.pathsep.join([str(binutils), *os.get_exec_path()]),
         CXX=str(prefix / "bin" / "g++"),
         CMAKE_PREFIX_PATH=str(prefix),
         # All else is bundled, so the wheel runs wherever the C library is new enough.
