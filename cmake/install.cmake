@@ -44,7 +44,7 @@ install(TARGETS library EXPORT onnx-rewrite DESTINATION lib)
 install(FILES library/onnx_rewrite.h DESTINATION include)
 install(FILES LICENSE DESTINATION share/doc/onnx-rewrite)
 install(DIRECTORY examples DESTINATION share/doc/onnx-rewrite)
-install(DIRECTORY targets DESTINATION share/onnx-rewrite OPTIONAL)
+install(DIRECTORY targets DESTINATION share/onnx-rewrite)
 bundle(<root>/bin/onnx-rewrite <root>/lib/$<TARGET_FILE_NAME:library> --into <root>/lib/onnx-rewrite
   --notices <root>/share/doc/onnx-rewrite/NOTICES)
 run_at_install(shell_files.py <root>/bin/onnx-rewrite <root>/share)

@@ -35,6 +35,8 @@ void add_field(Request& request, std::string_view key, const std::string& value)
     const std::string name = value.substr(value.find(' ') + 1);
     options.dims[name] = std::stoll(value);
     if (options.dims[name] < 0) fail("dims: the size of \"{}\" is negative", name);
+  } else if (key == "target") {
+    options.target = value;
   } else if (key == "strict") {
     options.strict = true;
   } else if (key == "threads") {

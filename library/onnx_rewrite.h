@@ -36,6 +36,8 @@ struct Options {
   std::vector<std::string> skip = {};
   /// Sizes for the inputs' axes of these names.
   std::map<std::string, std::int64_t> dims = {};
+  /// The name of a built-in target, or a file; empty for none.
+  std::string target = {};
   bool strict = false;
   /// Zero for the cores that the process may use.
   int threads = 0;
@@ -52,7 +54,7 @@ struct Result {
   std::string json = {};
 };
 
-/// Bad input, or a result that did not pass verification. Nothing was written.
+/// Bad input, or a result that fails verification or misses the target. Nothing was written.
 class Failure : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -64,6 +66,7 @@ inline Result rewrite_model(const std::filesystem::path& input, const std::files
   using Fields = std::vector<std::pair<std::string, std::string>>;
   Fields fields = {{"input", input.string()},
                    {"output", output.string()},
+                   {"target", options.target},
                    {"threads", std::to_string(options.threads)}};
   if (options.strict) fields.emplace_back("strict", "");
   for (const std::string& text : options.rules) fields.emplace_back("rules", text);

@@ -54,7 +54,8 @@ use_environment() {
   else
     exclusively environment.yml create_environment
   fi
-  export PATH=$prefix/bin:$PATH
+  # The second folder has ar, nm and strip under their plain names.
+  export PATH=$prefix/bin:$prefix/$(uname -m)-conda-linux-gnu/bin:$PATH
 }
 
 create_venv() {

@@ -23,8 +23,8 @@ DECLARATION = re.compile(
     r"^(?:(?:struct|class|enum class) (\w+)|\w[^\n(={]*?[ *&:](\w+)(?:\(| =|\[| ?\{|;))",
     re.MULTILINE,
 )
-# What these start would go on into the next file.
-UNSCOPED = re.compile(r"^(#define|using namespace) ", re.MULTILINE)
+# These would reach into the next file, or clash with it.
+UNSCOPED = re.compile(r'^(#define|using namespace|extern "C") ', re.MULTILINE)
 
 
 @dataclass

@@ -26,6 +26,9 @@ TEST_CASE("the public header's options reach the pipeline") {
   CHECK_THROWS_WITH_AS(rewritten({.dims = {{"no such", 2}}}), doctest::Contains("no such"),
                        Failure);
   CHECK_THROWS_WITH_AS(rewritten({.dims = {{"batch", -2}}}), doctest::Contains("batch"), Failure);
+  // WONNX needs static shapes.
+  CHECK_THROWS_WITH_AS(rewritten({.target = "wonnx"}), doctest::Contains("cannot be made to run"),
+                       Failure);
 }
 
 TEST_CASE("the public header takes rules as text, and verifies them") {

@@ -62,6 +62,11 @@ def test_the_library_shares_no_symbol_but_its_entry_point(prefix):
     assert {name for name in names if not name.endswith(".onnx_rewrite")} == {"onnx_rewrite_call"}
 
 
+def test_its_copy_of_a_target_can_be_used(prefix):
+    target = prefix / "share/onnx-rewrite/targets/onnxruntime.target"
+    run(prefix / "bin/onnx-rewrite", "check", MODEL, "--target", target)
+
+
 def test_the_notices_cover_what_is_bundled(prefix):
     notices = (prefix / "share/doc/onnx-rewrite/NOTICES").read_text()
     packages = set(re.findall(r"^={100}\n(\S+)", notices, re.M))
