@@ -1,5 +1,7 @@
 #include "passes/surgery/keep_wide.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <ranges>
