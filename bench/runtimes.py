@@ -82,7 +82,7 @@ def measure(tool: Path, runtime: str, subject: Subject) -> tuple[list[bool], lis
         command: list[str | Path] = [tool, *arguments, "--target", runtime]
         return subprocess.run(command, capture_output=True, text=True, check=False)
 
-    ours = subject.exported.with_name("ours.onnx")
+    ours = subject.exported.with_name(f"ours.{runtime}.onnx")
     ours.unlink(missing_ok=True)
     report = json.loads(run_tool(subject.exported, ours, "--json", "-").stdout)
     faults, broken = [], []

@@ -63,6 +63,9 @@ create_venv() {
   echo "Installing the Python test packages in $venv"
   python3 -m venv --clear "$venv"
   "$venv/bin/python" -m pip install --quiet -r "$root/tests/requirements.txt"
+  # The two releases of OpenCV have one name, so the newer lives apart: see bench/runners.py.
+  "$venv/bin/python" -m pip install --quiet --no-deps --target "$venv/opencv5" \
+    'opencv-python-headless==5.1.*'
   cp "$root/tests/requirements.txt" "$venv/requirements.txt"
 }
 

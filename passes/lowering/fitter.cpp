@@ -73,17 +73,16 @@ rewrite::Outcome Fitter::lower(const rewrite::Rewrite& lowering, Mode mode, Node
 }
 
 bool Fitter::adds_refused_nodes(rewrite::Edit& edit) {
-  std::vector<Node*> freed = edit.balance().freed_nodes;
+  const std::vector<Node*>& freed = edit.balance().freed_nodes;
   return std::ranges::any_of(edit.new_nodes(), [&](Node* added) {
     if (!target::refuses(target_, *added, rewriter_)) return false;
     if (mode_ != Mode::Simplifying) return true;
-    // A refused node may be rebuilt, as when a BatchNormalization is folded into it.
-    const auto predecessor = std::ranges::find_if(freed, [&](Node* old) {
-      return old->op_type == added->op_type && target::refuses(target_, *old, rewriter_);
+    // A refused node may be rebuilt or copied, as when a BatchNormalization is folded into it. One
+    // that a lowering made may not, since that could undo the lowering.
+    return std::ranges::none_of(freed, [&](Node* old) {
+      return old->op_type == added->op_type && !ancestries_.contains(old->id()) &&
+             target::refuses(target_, *old, rewriter_);
     });
-    if (predecessor == freed.end()) return true;
-    freed.erase(predecessor);
-    return false;
   });
 }
 

@@ -127,6 +127,13 @@ std::optional<Taps> resize_taps(const Node& node, size_t axis, int64_t from, int
       from * std::max(from, to) > 4 * kMaxTableSize) {
     return std::nullopt;
   }
+  // The standard and ONNX Runtime put the last corner in different places if the size is rounded.
+  const bool is_rounded =
+      !scales->empty() && (*scales)[axis] * static_cast<double>(from) != static_cast<double>(to);
+  if (is_rounded &&
+      node.get<std::string>("coordinate_transformation_mode", "") == "align_corners") {
+    return std::nullopt;
+  }
   Tensor identity = Tensor::zeros(DataType::Float, {from, from});
   for (int64_t at = 0; at < from; ++at) identity.mutable_data<float>()[at * from + at] = 1;
 

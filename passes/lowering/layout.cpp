@@ -80,9 +80,13 @@ Outcome split_by_slices(Node& node, Rewriter& rewriter) {
 Outcome concat_on_first_axis(Node& node, Rewriter& rewriter) {
   const auto axis = axis_of(node);
   if (!axis) return declined("its rank is unknown");
-  if (*axis == 0) return {};
   Builder build(rewriter, node);
   Values parts = node.inputs();
+  if (fact_of(parts[0]).rank() == 1) {
+    for (Value*& part : parts) part = build.add("Reshape", {part, build.ints({-1, 1})});
+    return build.replace(build.add("Reshape", {build.concat(parts, 0), build.ints({-1})}));
+  }
+  if (*axis == 0) return {};
   for (Value*& part : parts) part = build.swap_axes(part, 0, *axis);
   return build.replace(build.swap_axes(build.concat(parts, 0), 0, *axis));
 }

@@ -25,7 +25,7 @@ std::vector<rewrite::Rewrite> leading() {
        {"Transpose"},
        transpose_by_swaps},
       {"concat_on_first_axis",
-       "A Concat works on the first axis, between Transposes.",
+       "A Concat works on the first of two or more axes, between Transposes or Reshapes.",
        {"Concat"},
        concat_on_first_axis},
       {"grid_sample_by_gathers",

@@ -11,6 +11,7 @@
 #include "ir/clone.h"
 #include "schema/schema.h"
 #include "shape/infer.h"
+#include "verify/guard.h"
 
 namespace onnx_rewrite {
 namespace {
@@ -22,35 +23,63 @@ void append(Problems& all, Problems more) {
   std::ranges::move(more, std::back_inserter(all));
 }
 
-/// The repairs speak of their node in their text.
-Problem at_mentioned_node(const Model& model, Problem::Kind kind, const std::string& message) {
-  Problem problem = {kind, message};
+/// Repairs and the verifier speak of their node in their text.
+const Node* mentioned_node(const Model& model, const std::string& message) {
+  const Node* found = nullptr;
   size_t earliest = std::string::npos;
   for (const Node* node : all_nodes(model)) {
     const size_t position = message.find(describe(*node));
     if (position >= earliest) continue;
     earliest = position;
-    problem = problem_at(*node, kind, message);
+    found = node;
   }
-  return problem;
+  return found;
 }
 
-/// What the repairs would mend, and what they would warn of.
-Problems find_needed_repairs(const Model& model) {
+/// What the repairs mend, and what they warn of.
+Problems repair(Model& model) {
   passes::Catalog catalog;
   add_repairs(catalog);
   const RewriteOptions options;
-  RewriteResult result;
-  Model copy = clone(model);
-  Repairer repairer(options, catalog, [](const Model&) { return verify::Options(); }, result);
-  repairer.repair(copy);
+  RewriteResult unused;
+  const Model before = clone(model);
+  Repairer repairer(options, catalog, [](const Model&) { return verify::Options(); }, unused);
+  repairer.repair(model);
 
-  Problems problems;
-  for (const Problem& fault : repairer.faults()) {
-    problems.push_back(at_mentioned_node(model, fault.kind, fault.message));
-    problems.back().fix = fault.fix;
+  Problems problems = repairer.faults();
+  for (Problem& problem : problems) {
+    const Node* node = mentioned_node(before, problem.message);
+    if (node == nullptr) continue;
+    const auto fix = problem.fix;
+    problem = problem_at(*node, problem.kind, problem.message);
+    problem.fix = fix;
   }
   return problems;
+}
+
+/// Whether the node's success depends on nothing that a caller chooses.
+bool has_fixed_fate(const Node& node) {
+  return node.graph().owner() == nullptr &&
+         std::ranges::all_of(node.inputs(), [&](const Value* input) {
+           const Fact& fact = fact_of(input);
+           const bool is_data = is_float(fact.type) && !node.is("Resize") && !node.is("Range");
+           return input == nullptr || fact.value || (is_data && fact.static_sizes());
+         });
+}
+
+/// Inference takes a model to be valid, so only a run finds operands that don't fit.
+void try_to_run(Model& model, CheckResult& result) {
+  const auto leave_alone = [](Model&, const verify::Constraints&) { return Journal(); };
+  const verify::Report report = verify::rewrite_and_verify(model, leave_alone, {}).report;
+  if (!report.original_fails) return;
+  shape::infer(model);
+  const std::string& reason = report.reasons.back();
+  const Node* node = mentioned_node(model, reason);
+  if (node != nullptr && has_fixed_fate(*node)) {
+    result.problems.push_back(problem_at(*node, Problem::Kind::Shape, reason));
+  } else {
+    result.warnings.push_back(reason);
+  }
 }
 
 Problems find_target_problems(const io::Source& source, const RewriteOptions& options,
@@ -81,13 +110,12 @@ void check_loaded(const io::Source& source, const RewriteOptions& options, io::S
   }
   declare_input_shapes(model, options);
   shape::infer(model);
-  const Problems repairs = find_needed_repairs(model);
-  Problems invalid = find_invalid_nodes(model);
-  std::erase_if(invalid, [&](const Problem& problem) {
-    return std::ranges::count(repairs, problem.node, &Problem::node) > 0;
-  });
-  append(result.problems, std::move(invalid));
-  append(result.problems, repairs);
+  append(result.problems, find_invalid_nodes(model));
+  const bool is_valid = std::ranges::all_of(
+      result.problems, [](const Problem& problem) { return problem.fix.has_value(); });
+  Model repaired = clone(model);
+  append(result.problems, repair(repaired));
+  if (is_valid) try_to_run(repaired, result);
   append(result.problems, find_stale_shapes(model));
   if (target != nullptr) {
     append(result.problems, find_target_problems(source, options, survey, *target));

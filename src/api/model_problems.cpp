@@ -3,21 +3,16 @@
 #include <algorithm>
 
 #include "api/problems.h"
-#include "eval/evaluator.h"
 #include "io/flaws.h"
 #include "ir/error.h"
 #include "ir/fact.h"
 #include "schema/schema.h"
-#include "shape/infer.h"
 
 namespace onnx_rewrite {
 namespace {
 
 using report::Problem;
 using report::Problems;
-
-/// The most that a suspect node's operands may take for it to be tried.
-constexpr double kMaxTrialElements = 1 << 26;
 
 std::optional<std::string> find_violation(const Node& node, const Model& model) {
   if (model.function_called_by(node) != nullptr || node.is(io::kStandIn)) return std::nullopt;
@@ -33,45 +28,6 @@ std::optional<std::string> find_violation(const Node& node, const Model& model) 
     types.push_back(fact.kind == TypeKind::Tensor ? fact.type : DataType::Undefined);
   }
   return schema::find_violation(node, types);
-}
-
-/// Inference says nothing of an invalid node's results, and the kernel can say why. Zeros stand
-/// for data, so only a node whose operands besides the first are floats or constants is tried.
-std::optional<std::string> find_misfit(const Node& node) {
-  const auto is_unknown = [](const Value* value) { return value && !fact_of(value).has_rank(); };
-  if (!node.domain.empty() || !node.subgraphs().empty() || node.has_attribute_reference() ||
-      std::ranges::none_of(node.outputs(), is_unknown)) {
-    return std::nullopt;
-  }
-  Data inputs;
-  for (const Value* input : node.inputs()) {
-    const Fact& fact = fact_of(input);
-    const auto sizes = fact.static_sizes();
-    if (input == nullptr || fact.value) {
-      inputs.push_back(input != nullptr ? Datum(*fact.value) : Datum());
-      continue;
-    }
-    const bool is_data = fact.type == fact_of(node.input(0)).type && !node.is("Range") &&
-                         !node.is("Resize") && !node.is("Upsample");
-    if (!sizes || fact.kind != TypeKind::Tensor || bits_of(fact.type) == 0 || !is_data ||
-        (!inputs.empty() && !is_float(fact.type))) {
-      return std::nullopt;
-    }
-    double count = 1;
-    for (const int64_t size : *sizes) count *= static_cast<double>(size);
-    if (count > kMaxTrialElements) return std::nullopt;
-    inputs.emplace_back(Tensor::zeros(fact.type, *sizes));
-  }
-  try {
-    eval::run_operator(node, inputs);
-  } catch (const Unsupported&) {
-    return std::nullopt;
-  } catch (const Error& error) {
-    std::string message = error.what();
-    const std::string prefix = describe(node) + ": ";
-    return message.starts_with(prefix) ? message.substr(prefix.size()) : message;
-  }
-  return std::nullopt;
 }
 
 bool has_other_type(const Type& declared, const Fact& fact) {
@@ -119,8 +75,6 @@ Problems find_invalid_nodes(const Model& model) {
   for (const Node* node : nodes_in_use(model)) {
     if (auto violation = find_violation(*node, model)) {
       problems.push_back(problem_at(*node, Problem::Kind::Structure, std::move(*violation)));
-    } else if (auto misfit = node->graph().owner() == nullptr ? find_misfit(*node) : std::nullopt) {
-      problems.push_back(problem_at(*node, Problem::Kind::Shape, std::move(*misfit)));
     }
   }
   return problems;

@@ -26,6 +26,16 @@ uint64_t constant_bytes(const Model& model) {
   return bytes;
 }
 
+void copy_shared_constants(Model& model, const target::Target& target) {
+  for (Node* node : nodes_in_use(model)) {
+    for (const size_t index : target::shared_constants_of(target, *node)) {
+      const Value& shared = *node->input(index);
+      if (shared.uses().size() == 1) continue;
+      node->set_input(index, &node->graph().add_constant(shared.name, *shared.data));
+    }
+  }
+}
+
 void drop_unused_imports(Model& model) {
   std::set<std::string> used = {""};
   bool calls_functions = false;
@@ -47,7 +57,7 @@ TargetFit::TargetFit(const std::string& name_or_file) {
 
 RewriteOptions TargetFit::with_implied(RewriteOptions options) const {
   if (needs(Need::ConstantNodes)) options.constants_as_nodes = true;
-  
+
   if (needs(Need::ValueInfo)) options.add_value_info = true;
   // The names of inputs and outputs change only on the user's own word.
   if (needs(Need::Identifiers) && options.rename_identifiers == Renaming::None) {
@@ -78,6 +88,7 @@ void TargetFit::finish(Model& model, const io::SaveOptions& form, RewriteResult&
   if (!target_) return;
   result.runtime = target_->runtime;
   if (target_->is_untested) result.warnings.push_back(untested_warning(*target_));
+  copy_shared_constants(model, *target_);
   if (needs(Need::NoOtherImports)) drop_unused_imports(model);
   if (model.ir_version > target_->last_ir_version) {
     model.ir_version = std::max(target_->last_ir_version, passes::lowest_ir_version(model));

@@ -9,6 +9,7 @@
 #include "ir/clone.h"
 #include "ir/fact.h"
 #include "passes/repairs/rename_identifiers.h"
+#include "passes/reshaping.h"
 
 namespace onnx_rewrite {
 namespace {
@@ -24,10 +25,13 @@ class NeedFinder {
   Problems find(const io::SaveOptions& form) {
     find_versions();
     find_border_types();
+    find_shared_constants();
     if (needs(Need::StaticShapes)) find_dynamic_shapes();
     if (needs(Need::ValueInfo)) find_missing_value_info();
     if (needs(Need::Identifiers)) find_odd_names();
     if (needs(Need::NoOtherImports)) find_other_imports();
+    if (needs(Need::NoUnusedInputs)) find_unused_inputs();
+    if (needs(Need::ComputedOutputs)) find_uncomputed_outputs();
     if (needs(Need::OneFile) && form.external_data) add("it cannot read external data", own_flag());
     if (needs(Need::ConstantNodes) && form.constants != io::ConstantForm::Nodes) {
       add("it needs Constant nodes in place of initializers", own_flag());
@@ -72,6 +76,13 @@ class NeedFinder {
     for (const Value* input : graph.inputs()) look_at("input", input->name, input);
     for (size_t index = 0; index < graph.outputs().size(); ++index) {
       look_at("output", graph.ports()[index].name, graph.outputs()[index]);
+    }
+  }
+
+  void find_shared_constants() {
+    for (const Node* node : nodes_in_use(model_)) {
+      if (target::shared_constants_of(target_, *node).empty()) continue;
+      add("it fails if a constant of this node is read elsewhere too", own_flag(), node);
     }
   }
 
@@ -122,6 +133,36 @@ class NeedFinder {
       add(fmt::format(R"(it needs names that are C identifiers, unlike "{}")",
                       renamed.values.begin()->first),
           includes_border ? "--rename-identifiers=all" : own_flag());
+    }
+  }
+
+  void find_unused_inputs() {
+    Strings used;
+    for (const Value* input : model_.graph->inputs()) {
+      if (!input->uses().empty()) used.push_back(input->name);
+    }
+    std::optional<std::string> fix;
+    if (!used.empty()) fix = fmt::format("--inputs {}", fmt::join(used, " "));
+    for (const Value* input : model_.graph->inputs()) {
+      if (!input->uses().empty()) continue;
+      add(fmt::format(R"(it refuses data for the input "{}", which nothing reads)", input->name),
+          fix);
+    }
+  }
+
+  void find_uncomputed_outputs() {
+    const Graph& graph = *model_.graph;
+    for (size_t index = 0; index < graph.outputs().size(); ++index) {
+      const Value* source = graph.outputs()[index];
+      while (const Node* node = source->producer()) {
+        if (!passes::is_reshaping(node) && !node->is("Identity") && !node->is("Dropout")) break;
+        source = node->input(0);
+        if (source == nullptr) return;
+      }
+      if (source->producer() != nullptr) continue;
+      add(fmt::format(R"(it needs each output to be computed, but "{}" only passes on {})",
+                      graph.ports()[index].name, source->is_constant() ? "a constant" : "an input"),
+          std::nullopt);
     }
   }
 

@@ -70,7 +70,9 @@ class TargetParser {
     } else if (tokens_.accept("lacks")) {
       for (std::string& op_type : parse_operators()) target_.lacking.insert(std::move(op_type));
     } else if (tokens_.accept("constant")) {
-      parse_constant_inputs();
+      parse_input_names(target_.constant_inputs);
+    } else if (tokens_.accept("unshared")) {
+      parse_input_names(target_.unshared_inputs);
     } else if (tokens_.accept("refuse")) {
       parse_limit();
     } else {
@@ -106,7 +108,9 @@ class TargetParser {
         {"no_other_imports", Need::NoOtherImports},
         {"one_file", Need::OneFile},
         {"static_shapes", Need::StaticShapes},
-        {"value_info", Need::ValueInfo}};
+        {"value_info", Need::ValueInfo},
+        {"no_unused_inputs", Need::NoUnusedInputs},
+        {"computed_outputs", Need::ComputedOutputs}};
     const auto found = kNeeds.find(tokens_.peek().text);
     if (found == kNeeds.end()) {
       tokens_.expected(fmt::format("one of {}", fmt::join(std::views::keys(kNeeds), ", ")));
@@ -148,7 +152,7 @@ class TargetParser {
     for (const std::string& op_type : operators) target_.operators[op_type] = types;
   }
 
-  void parse_constant_inputs() {
+  void parse_input_names(InputNames& names) {
     const Strings operators = parse_operators();
     tokens_.expect(":");
     parse_list([&] {
@@ -158,7 +162,7 @@ class TargetParser {
         if (checks_names_ && !has_input(op_type, input)) {
           fail_at(location, fmt::format("{} has no input \"{}\"", op_type, input));
         }
-        target_.constant_inputs.emplace(op_type, input);
+        names.emplace(op_type, input);
       }
     });
   }

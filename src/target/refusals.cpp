@@ -61,17 +61,22 @@ std::optional<std::string> find_missing_type(const Target& target, const Node& n
   return fmt::format("it has no {} for {}", node.op_type, name_of(type));
 }
 
-bool tell_computed_inputs(const Target& target, const Node& node, const Listener& listener) {
-  return std::ranges::any_of(
-      values_at(target.constant_inputs, node.op_type), [&](const std::string& name) {
-        const schema::Operator* known = schema::find_operator(node.op_type, node.opset);
-        if (known == nullptr) return false;
-        const auto found = std::ranges::find(known->input_names, name);
-        if (found == known->input_names.end()) return false;
-        const Value* input = node.input(static_cast<size_t>(found - known->input_names.begin()));
-        return input != nullptr && !input->is_constant() &&
-               listener(fmt::format("it needs the input \"{}\" to be constant", name));
-      });
+/// The positions of the node's inputs that are given and listed, each with its name.
+std::vector<std::pair<size_t, std::string_view>> listed_inputs(const InputNames& listed,
+                                                               const Node& node) {
+  std::vector<std::pair<size_t, std::string_view>> found;
+  if (!node.domain.empty() || !listed.contains(node.op_type)) return found;
+  const schema::Operator* known = schema::find_operator(node.op_type, node.opset);
+  if (known == nullptr || known->input_names.empty()) return found;
+  for (size_t index = 0; index < node.inputs().size(); ++index) {
+    // The last name stands for all of a variadic input.
+    const std::string& name = known->input_names[std::min(index, known->input_names.size() - 1)];
+    if (node.input(index) != nullptr &&
+        std::ranges::count(values_at(listed, node.op_type), name) > 0) {
+      found.emplace_back(index, name);
+    }
+  }
+  return found;
 }
 
 bool is_limited(const Limit& limit, Node& node, rewrite::Rewriter& rewriter) {
@@ -90,7 +95,10 @@ bool tell_refusals(const Target& target, Node& node, rewrite::Rewriter& rewriter
   }
   if (auto reason = find_missing_type(target, node)) return listener(std::move(*reason));
   if (!node.domain.empty()) return false;
-  if (tell_computed_inputs(target, node, listener)) return true;
+  for (const auto& [index, name] : listed_inputs(target.constant_inputs, node)) {
+    if (node.input(index)->is_constant()) continue;
+    if (listener(fmt::format("it needs the input \"{}\" to be constant", name))) return true;
+  }
   for (const std::string_view key : {std::string_view(node.op_type), rewrite::kAnyOperator}) {
     for (const size_t position : values_at(target.limits_by_operator, key)) {
       const Limit& limit = target.limits[position];
@@ -121,6 +129,15 @@ Strings refusals_of(const Target& target, Node& node, rewrite::Rewriter& rewrite
 
 bool refuses(const Target& target, Node& node, rewrite::Rewriter& rewriter) {
   return tell_refusals(target, node, rewriter, [](const std::string&) { return true; });
+}
+
+std::vector<size_t> shared_constants_of(const Target& target, const Node& node) {
+  std::vector<size_t> positions;
+  for (const auto& [index, name] : listed_inputs(target.unshared_inputs, node)) {
+    const Value& input = *node.input(index);
+    if (input.is_constant() && input.uses().size() > 1) positions.push_back(index);
+  }
+  return positions;
 }
 
 }  // namespace onnx_rewrite::target

@@ -26,10 +26,15 @@ enum class Need : uint8_t {
   OneFile,
   NoFunctions,
   NoOtherImports,
+  NoUnusedInputs,
+  ComputedOutputs,
 };
 
 /// Empty for any.
 using Types = std::set<DataType>;
+
+/// By operator, the standard's names of some of its inputs.
+using InputNames = std::multimap<std::string, std::string, std::less<>>;
 
 /// A form of an operator that the runtime refuses or misruns.
 struct Limit {
@@ -61,8 +66,9 @@ struct Target {
   /// Other domains, whose operators are taken on trust.
   std::set<std::string, std::less<>> domains = {};
 
-  /// By operator, the standard's names of the inputs that must be constant.
-  std::multimap<std::string, std::string, std::less<>> constant_inputs = {};
+  InputNames constant_inputs = {};
+  /// Where these are constant, nothing else may read the same constant.
+  InputNames unshared_inputs = {};
   std::vector<Limit> limits = {};
   /// Positions in `limits`, by operator.
   std::multimap<std::string, size_t, std::less<>> limits_by_operator = {};
@@ -87,5 +93,7 @@ Target load_target(const std::string& name_or_file);
 Strings refusals_of(const Target& target, Node& node, rewrite::Rewriter& rewriter);
 /// Whether there is any, which is quicker to tell.
 bool refuses(const Target& target, Node& node, rewrite::Rewriter& rewriter);
+/// The positions at which the node reads a constant that it may not share, and does.
+std::vector<size_t> shared_constants_of(const Target& target, const Node& node);
 
 }  // namespace onnx_rewrite::target

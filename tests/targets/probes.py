@@ -1,5 +1,6 @@
 """Short random chains of common operators, with their attributes varied."""
 
+import copy
 from math import prod
 
 import numpy as np
@@ -135,8 +136,8 @@ def stretch(g, x, shape):
 def cut(g, x, shape):
     axis = g.axis(len(shape))
     size = shape[axis]
-    if g.chance(0.4):
-        first = g.number(1, size)
+    if size > 1 and g.chance(0.4):
+        first = g.number(1, size - 1)
         parts = g.op("Split", x, axis=axis, split=[first, size - first], outputs=2)
         return g.op("Concat", *parts[::-1], axis=axis) if g.chance() else g.pick(*parts)
     start, end, step = g.pick(
@@ -306,6 +307,8 @@ def draw_probe(seed, attempt):
             raise ValueError("no step fits")
         values.append((step or g.pick(*fitting))(g, values[-1], shape))
     outputs = values[-2:] if len(values) > 2 and g.chance(0.3) else values[-1:]
+    read = {name for node in g.nodes for name in node.input}
+    g.feed = {name: array for name, array in g.feed.items() if name in read}
     return g.model(*outputs), g.feed
 
 
@@ -324,3 +327,25 @@ def probe(seed, open_session):
         if is_sound and shapes == [x.shape for x in expected]:
             return model, feed, expected
     raise AssertionError("no probe runs")
+
+
+def with_dynamic_axes(model, feed, axes, open_session):
+    """The model with these axes of its first input dynamic; None if it takes no other size there."""
+    model = copy.deepcopy(model)
+    first = model.graph.input[0]
+    declared = first.type.tensor_type.shape.dim
+    if max(axes) >= len(declared):
+        return None
+    for axis in axes:
+        declared[axis].dim_param = f"size{axis}"
+    del model.graph.value_info[:]
+    for output in model.graph.output:
+        for axis in output.type.tensor_type.shape.dim:
+            axis.Clear()
+    try:
+        for extra in (1, 4):
+            sizes = [n + extra * (axis in axes) for axis, n in enumerate(feed[first.name].shape)]
+            open_session(model).run(None, feed | {first.name: np.resize(feed[first.name], sizes)})
+    except Exception:
+        return None
+    return model

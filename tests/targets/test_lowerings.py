@@ -147,7 +147,7 @@ CASES = {
         one("float[N,3] x", "y = Sin(x)"),
     ),
     "compute_in_wider_type": (
-        "runs Max, Add on float",
+        "runs Max, Add on float lacks ReduceMax",
         one("uint8[3] a, uint8[3] b", "y = Max(a, b)", output="uint8"),
         one("uint8[3] a, uint8[3] b", "y = Add(a, b)", output="uint8"),
     ),

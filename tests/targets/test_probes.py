@@ -7,15 +7,18 @@ import os
 
 import pytest
 from runners import RUNTIMES
-from targets.probes import HEARTS, probe
+from targets.probes import HEARTS, probe, with_dynamic_axes
 
 SEEDS = range(*map(int, os.environ.get("ONNX_REWRITE_PROBES", str(len(HEARTS))).split(":")))
+DYNAMIC_AXES = {1: [0], 2: [0, 2]}
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_probe(runtime, seed, runner, fit, problems, ort_session, tmp_path):
     model, feed, expected = probe(seed, ort_session)
+    if runtime != "wonnx" and seed % 3:
+        model = with_dynamic_axes(model, feed, DYNAMIC_AXES[seed % 3], ort_session) or model
     report = fit(model, runtime, status=None)
     assert report["verification"]["rejected"] == []
     assert report["written"] == (report["problems"] == [])

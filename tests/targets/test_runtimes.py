@@ -22,12 +22,19 @@ CASES = {
             on = Cast<to=9>(mask) bias = Where(on, zero, low) s = Add(x, bias) p = Softmax(s)
             bad = IsNaN(p) y = Where(bad, zero, p) }""",
     "opencv: Unsqueeze of two axes": """
-        g (float[2,3] x) => (float[1,2,1,3] y) <int64[2] axes = {0, 2}> { y = Unsqueeze(x, axes) }""",
+        g (float[2,3] x) => (float[1,2,1,3] y) <int64[2] axes = {0, 2}> {
+            t = Relu(x) y = Unsqueeze(t, axes) }""",
     "opencv: computed sizes of a Resize, at a dynamic batch": """
         g (float[N,2,4,6] x) => (float[N,2,8,12] y) <int64[4] k = {1, 1, 2, 2}> {
             s = Shape(x) t = Mul(s, k)
             y = Resize<nearest_mode="floor", coordinate_transformation_mode="asymmetric">(x, , , t)
         }""",
+    "opencv: a constant that two nodes read": """
+        g (float[2,4] x, float[2,4] k_) => (float[2,8] y) {
+            t = Add(x, k_) y = Concat<axis=1>(t, k_) }""",
+    "opencv5: Gelu as dynamo exports it": """
+        g (float[1,5,8] x) => (float[1,5,8] y) <float r = {1.4142135}, float one = {1}, float h = {0.5}> {
+            d = Div(x, r) e = Erf(d) a = Add(e, one) s = Mul(h, a) y = Mul(x, s) }""",
     "opencv: GridSample": """
         g (float[1,2,5,6] x, float[1,3,4,2] grid) => (float[1,2,3,4] y) {
             y = GridSample(x, grid) }""",

@@ -44,7 +44,7 @@ def test_an_unknown_target_names_the_built_in_ones(tool):
     ("statements", "message"),
     [
         ("runs Rellu", ':2:6: ONNX has no operator "Rellu"'),
-        ("runs all needs speed", ":2:16: expected one of constant_nodes"),
+        ("runs all needs speed", ":2:16: expected one of computed_outputs"),
         ("runs all constant Reshape: size", ':2:28: Reshape has no input "size"'),
         ("runs all opsets 13 to 9", ":2:23: expected a version of at least 13"),
         ('runs all refuse "x": Relu<axis=1>()', 'Relu has no attribute "axis"'),

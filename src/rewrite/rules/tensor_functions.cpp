@@ -155,8 +155,11 @@ Item is_whole(Arguments arguments, const Node& root) {
   });
 }
 
-Item is_input(Arguments arguments, const Node& /*root*/) {
-  return value(arguments[0]).kind() == Value::Kind::Input;
+Item is_given(Arguments arguments, const Node& /*root*/) {
+  const Node* node = value(arguments[0]).producer();
+  const auto* name = arguments[1].as<std::string>();
+  if (name == nullptr) fail("expected the name of an attribute");
+  return node != nullptr && find_attribute(node->attributes, *name) != nullptr;
 }
 
 Item filling(Arguments arguments, const Node& /*root*/) {
@@ -230,7 +233,7 @@ constexpr auto kFunctions = std::to_array<BuiltinFunction>({
     {"is_positive", 1, all_elements<is_positive>},
     {"is_moderate", 1, all_elements<is_moderate>},
     {"is_whole", 1, is_whole},
-    {"is_input", 1, is_input},
+    {"is_given", 2, is_given},
 });
 
 }  // namespace
