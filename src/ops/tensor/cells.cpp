@@ -1,5 +1,6 @@
 #include "ops/tensor/cells.h"
 
+#include <array>
 #include <cstring>
 #include <type_traits>
 
@@ -7,6 +8,10 @@
 
 namespace onnx_rewrite::ops {
 namespace {
+
+constexpr int64_t kTile = 32;
+/// That of complex128.
+constexpr int64_t kWidestCell = 16;
 
 bool is_packed(DataType type) {
   return bits_of(type) % 8 != 0;
@@ -84,6 +89,30 @@ void with_constant_width(int64_t width, const Body& body) {
   }
 }
 
+/// The tile goes through a buffer, since columns that are a power of two apart would keep pushing
+/// each other out of the cache.
+template <typename Width>
+void transpose_tile(std::byte* out, const std::byte* in, const CellWriter::Block& tile,
+                    Width width) {
+  std::array<std::byte, kTile * kTile * kWidestCell> buffer;
+  const auto [rows, columns, row_stride, column_stride] = tile;
+  for (int64_t column = 0; column < columns; ++column) {
+    std::byte* line = &buffer[column * kTile * width];
+    // With its size known, the usual copy is a few instructions.
+    if (rows == kTile) {
+      std::memcpy(line, in + (column * column_stride * width), kTile * width);
+    } else {
+      std::memcpy(line, in + (column * column_stride * width), rows * width);
+    }
+  }
+  for (int64_t row = 0; row < rows; ++row, out += row_stride * width) {
+#pragma GCC unroll 8
+    for (int64_t column = 0; column < columns; ++column) {
+      std::memcpy(out + (column * width), &buffer[((column * kTile) + row) * width], width);
+    }
+  }
+}
+
 }  // namespace
 
 Cells::Cells(const Tensor& tensor)
@@ -116,6 +145,21 @@ void CellWriter::copy_every(int64_t stride, int64_t to, const Cells& source, int
   with_constant_width(width_, [out = at(to), in = source.at(from), stride, count](auto width) {
     for (int64_t index = 0; index < count; ++index) {
       std::memcpy(out + (index * width), in + (index * stride * width), width);
+    }
+  });
+}
+
+void CellWriter::copy_transposed(int64_t to, const Cells& source, int64_t from,
+                                 const Block& block) {
+  with_constant_width(width_, [&](auto width) {
+    for (int64_t top = 0; top < block.rows; top += kTile) {
+      for (int64_t left = 0; left < block.columns; left += kTile) {
+        Block tile = block;
+        tile.rows = std::min(kTile, block.rows - top);
+        tile.columns = std::min(kTile, block.columns - left);
+        transpose_tile(at(to + (top * block.row_stride) + left),
+                       source.at(from + (left * block.column_stride) + top), tile, width);
+      }
     }
   });
 }

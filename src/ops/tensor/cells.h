@@ -34,6 +34,15 @@ class CellWriter {
   void copy(int64_t to, const Cells& source, int64_t from, int64_t count = 1);
   /// Reads every `stride`th cell. A stride of 0 repeats one cell.
   void copy_every(int64_t stride, int64_t to, const Cells& source, int64_t from, int64_t count);
+  /// Fills `rows` rows of `columns` cells, `row_stride` apart, from columns that lie in the source
+  /// one cell after the other, `column_stride` apart.
+  struct Block {
+    int64_t rows;
+    int64_t columns;
+    int64_t row_stride;
+    int64_t column_stride;
+  };
+  void copy_transposed(int64_t to, const Cells& source, int64_t from, const Block& block);
   /// Reads the cells at `from + offset`, and the first of `fill` for a negative offset.
   void copy_picked(int64_t to, const Cells& source, int64_t from, std::span<const int64_t> offsets,
                    const Cells& fill);

@@ -8,6 +8,7 @@
 #include "ir/error.h"
 #include "ir/tensor_parts.h"
 #include "ops/convert.h"
+#include "ops/parallel.h"
 #include "ops/tensor/arguments.h"
 #include "ops/tensor/cells.h"
 #include "ops/tensor/movement.h"
@@ -20,15 +21,15 @@ namespace {
 Tensor transpose_weights(const Tensor& matrix) {
   const int64_t rows = matrix.sizes()[0];
   const int64_t columns = matrix.sizes()[1];
-  const int64_t height = std::max<int64_t>((int64_t{1} << 19) / columns, 64);
+  const int64_t height = std::max<int64_t>((int64_t{1} << 14) / columns, 1) * 64;
   CellWriter result(matrix.type(), {columns, rows});
   for (int64_t first = 0; first < rows; first += height) {
     const int64_t count = std::min(height, rows - first);
-    const Tensor band = permute_axes(load_rows(matrix, first, count), {1, 0});
-    const Cells cells(band);
-    for (int64_t column = 0; column < columns; ++column) {
-      result.copy((column * rows) + first, cells, column * count, count);
-    }
+    const Cells band(load_rows(matrix, first, count));
+    parallel_for(columns, 256, [&](int64_t begin, int64_t end) {
+      result.copy_transposed((begin * rows) + first, band, begin,
+                             {end - begin, count, rows, columns});
+    });
   }
   return result.finish();
 }

@@ -61,7 +61,6 @@ Tensor copy_strided(const Tensor& source, const Ints& sizes, const Ints& strides
   const Walk columns = walks[0];
   const Walk rows = walks[1];
   constexpr int64_t kTile = 32;
-  const int64_t tile_width = transposes ? kTile : columns.size;
   const int64_t bands = (rows.size + kTile - 1) / kTile;
 
   const Cells cells(source);
@@ -76,12 +75,17 @@ Tensor copy_strided(const Tensor& source, const Ints& sizes, const Ints& strides
       plane /= walk.size;
     }
     const int64_t top = band % bands * kTile;
-    for (int64_t left = 0; left < columns.size; left += tile_width) {
-      for (int64_t row = top; row < std::min(top + kTile, rows.size); ++row) {
-        result.copy_every(columns.source_stride, to + (row * rows.target_stride) + left, cells,
-                          from + (row * rows.source_stride) + (left * columns.source_stride),
-                          std::min(tile_width, columns.size - left));
-      }
+    const int64_t height = std::min(kTile, rows.size - top);
+    to += top * rows.target_stride;
+    from += top * rows.source_stride;
+    if (transposes) {
+      result.copy_transposed(to, cells, from,
+                             {height, columns.size, rows.target_stride, columns.source_stride});
+      return;
+    }
+    for (int64_t row = 0; row < height; ++row) {
+      result.copy_every(columns.source_stride, to + (row * rows.target_stride), cells,
+                        from + (row * rows.source_stride), columns.size);
     }
   };
   const int64_t all_bands = count / (rows.size * columns.size) * bands;
