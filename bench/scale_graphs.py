@@ -171,8 +171,9 @@ def many_outputs(nodes: int) -> str:
 
 @family
 def many_inputs(nodes: int) -> str:
-    inputs = ", ".join(["float[N,4] x", *(f"float[N,4] x{at}" for at in range(nodes // 3))])
-    return chain(nodes, "a@ = Add(IN, x@) b@ = Identity(a@) OUT = Sin(b@)", inputs=inputs)
+    inputs = ", ".join(["float[N,4] x", *(f"float[N,4] x{at}" for at in range(nodes // 30))])
+    sines = " ".join(f"s{at + 1}_@ = Sin(s{at}_@)" for at in range(28))
+    return chain(nodes, f"s0_@ = Add(IN, x@) {sines} OUT = Identity(s28_@)", inputs=inputs)
 
 
 @family

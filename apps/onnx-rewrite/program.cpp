@@ -54,8 +54,6 @@ void tune_allocator() {
 #ifdef __GLIBC__
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 64 << 20);
-  // Fast bins are emptied whenever a large block is asked for, which costs more than they save.
-  mallopt(M_MXFAST, 0);
 #endif
 }
 

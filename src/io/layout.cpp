@@ -51,6 +51,7 @@ Layout::Layout(const Graph& root, bool is_main) : is_main_(is_main) {
   survey(root);
   for (const auto& [value, home] : homes_) graphs_.at(home).constants.push_back(value);
   for (auto& [graph, layout] : graphs_) std::ranges::sort(layout.constants, {}, &Value::id);
+  names_.reserve(graphs_.at(&root).nodes.size() + homes_.size());
   name_graph(root, nullptr);
 }
 
@@ -112,6 +113,7 @@ std::string Layout::claim(const std::string& wish, Scope& scope) {
 void Layout::name_graph(const Graph& graph, const Scope* outer) {
   const GraphLayout& layout = graphs_.at(&graph);
   Scope scope = {outer};
+  scope.names.reserve(layout.nodes.size() + layout.constants.size());
   const auto name_value = [&](const Value* value) {
     if (value != nullptr && !names_.contains(value)) names_[value] = claim(value->name, scope);
   };

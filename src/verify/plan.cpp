@@ -83,6 +83,7 @@ class Planner::Builder {
   }
 
   void find_twins() {
+    twins_.reserve(2 * original_order_.size());
     for (const Node* node : original_order_) {
       const Node* twin =
           find_twin(*node, planner_.original_, planner_.rewritten_, planner_.pairing_);
@@ -249,6 +250,7 @@ class Planner::Builder {
   }
 
   void schedule() {
+    scheduled_.reserve(original_order_.size() + rewritten_order_.size());
     // Work on weights waits until it is needed, so that few of them are in memory at a time.
     const std::vector<Node*>& order =
         plan_.original != nullptr ? original_order_ : rewritten_order_;
@@ -286,6 +288,7 @@ class Planner::Builder {
     // The caller takes the outputs of the original, or of the only graph.
     const Graph& giver = plan_.original != nullptr ? *plan_.original : *plan_.rewritten;
     std::unordered_set<const Value*> read_later(giver.outputs().begin(), giver.outputs().end());
+    read_later.reserve(2 * plan_.steps.size());
     for (Step& step : std::views::reverse(plan_.steps)) {
       const auto touch = [&](const Value* value) {
         if (value == nullptr || !is_local(*value) || !read_later.insert(value).second) return;
