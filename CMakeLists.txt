@@ -72,6 +72,7 @@ target_compile_options(commands PRIVATE -O1)
 target_precompile_headers(commands PRIVATE ${common_headers} <CLI/CLI.hpp>)
 add_executable(onnx-rewrite apps/onnx-rewrite/main.cpp)
 target_link_libraries(onnx-rewrite PRIVATE commands)
+target_link_options(onnx-rewrite PRIVATE LINKER:-T,${PROJECT_SOURCE_DIR}/cmake/any_x86_64.ld)
 
 if(ONNX_REWRITE_PYTHON)
   add_subdirectory(python)
