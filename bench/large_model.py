@@ -33,7 +33,8 @@ def run_case(name: str, folder: Path, options: argparse.Namespace) -> bool:
 
     command = [options.tool, model, folder / "result.onnx", "--strict", "--json", report]
     usage = measure(command, timeout=3600, limit=("RLIMIT_AS", int(options.cap * 1e9)))
-    cells = [name, f"{size / 1e9:.1f} GB", f"{usage.seconds:.0f} s", f"{usage.peak_mb:.0f} MB"]
+    cells = [name, f"{size / 1e9:.1f} GB", f"{usage.seconds:.0f} s"]
+    cells += [f"{usage.cpu_seconds:.0f} s", f"{usage.peak_mb:.0f} MB"]
     if usage.status != 0:
         print(usage.output, file=sys.stderr)
         print_row([*cells, "", "failed"])
@@ -56,7 +57,7 @@ def main() -> int:
     options = parser.parse_args()
 
     print(f"Under a cap of {options.cap:g} GB:\n")
-    print_header(["Weights", "Size", "Time", "Peak memory", "Nodes", "Verdict"])
+    print_header(["Weights", "Size", "Time", "Processor time", "Peak memory", "Nodes", "Verdict"])
     passed = True
     for name in options.cases:
         with tempfile.TemporaryDirectory(dir=options.folder) as folder:

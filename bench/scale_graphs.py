@@ -17,7 +17,7 @@ def family(write: Callable[[int], str]) -> Callable[[int], str]:
 
 
 def make_model(name: str, nodes: int) -> onnx.ModelProto:
-    """About that many nodes, counting Constant nodes and those of subgraphs and functions."""
+    """About that many nodes, counting Constant nodes and those of subgraphs."""
     return onnx.parser.parse_model(HEADER + GRAPHS[name](nodes))
 
 
@@ -115,7 +115,7 @@ def concat_nests(nodes: int) -> str:
 @family
 def slice_chain(nodes: int) -> str:
     link = "a@ = Concat<axis=0>(IN, x) OUT = Slice(a@, start, end)"
-    return chain(nodes, link, "int64[1] start = {1}, int64[1] end = {4}")
+    return chain(nodes, link, "int64[1] start = {1}, int64[1] end = {5}", "float[4,4] x")
 
 
 @family
@@ -216,17 +216,9 @@ def many_loops(nodes: int) -> str:
     return chain(nodes, f"OUT = Loop<body={body}>(two, on, IN)", "int64 two = {2}, bool on = {1}")
 
 
-FUNCTION = (
-    '<domain: "local", opset_import: ["": 18]> NAME (a) => (c) { b = Identity(a) c = Sin(b) }\n'
-)
-
-
 @family
 def many_calls(nodes: int) -> str:
-    return chain(nodes, "OUT = local.f(IN)") + FUNCTION.replace("NAME", "f")
-
-
-@family
-def many_functions(nodes: int) -> str:
-    functions = (FUNCTION.replace("NAME", f"f{at}") for at in range(nodes // 3))
-    return chain(nodes // 3, "OUT = local.f@(IN)") + "".join(functions)
+    header = '<domain: "local", opset_import: ["": 18]>'
+    return (
+        chain(nodes, "OUT = local.f(IN)") + header + "f (a) => (c) { b = Identity(a) c = Sin(b) }"
+    )

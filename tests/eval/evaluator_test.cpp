@@ -227,7 +227,7 @@ TEST_CASE("a value is freed after its last use") {
   CHECK(freed_at.at("z"));
 }
 
-TEST_CASE("views and Gather leave a deferred table where it is") {
+TEST_CASE("views, Gather and Transpose leave a deferred table where it is") {
   const Model model = parse(R"(
     g (int64[1000,4] table, int64[?] rows) => (int64[?,2] picked, int64[2] sizes)
         <int64[2] target = {-1, 2}> {
@@ -245,6 +245,10 @@ TEST_CASE("views and Gather leave a deferred table where it is") {
 
   const Model transposing = parse("g (int64[1000,4] x) => (int64[4,1000] y) { y = Transpose(x) }");
   CHECK(ints(run_operator(*transposing.graph->nodes()[0], Data{table})[0])[1] == 4);
+  CHECK(source->loads == 0);
+
+  const Model negating = parse("g (int64[1000,4] x) => (int64[1000,4] y) { y = Neg(x) }");
+  CHECK(ints(run_operator(*negating.graph->nodes()[0], Data{table})[0])[1] == -1);
   CHECK(source->loads == 1);
 }
 
