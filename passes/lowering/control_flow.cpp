@@ -64,7 +64,10 @@ Outcome if_by_where(Node& node, Rewriter& rewriter) {
     if (!sizes || sizes != solid_sizes(others[index])) {
       return declined("its branches give different shapes");
     }
-    Value* condition = build.reshape(node.input(0), Dims(sizes->size(), 1));
+    Value* condition = node.input(0);
+    if (fact_of(condition).dims != Dims()) {
+      condition = build.reshape(condition, Dims(sizes->size(), 1));
+    }
     results[index] = build.add("Where", {condition, results[index], others[index]});
   }
   return build.replace(results);

@@ -72,17 +72,25 @@ rewrite::Outcome Fitter::lower(const rewrite::Rewrite& lowering, Mode mode, Node
   return outcome;
 }
 
+bool Fitter::is_no_setback(const Node& added, rewrite::Edit& edit) {
+  // Copies from a body were in the model before, and a sequence is on its way to being dissolved.
+  if (added.origin != edit.root().origin || fact_of(added.output()).kind == TypeKind::Sequence) {
+    return true;
+  }
+  // A refused node may be rebuilt, as when a BatchNormalization is folded into it, or give way to
+  // an operator that the target has. One that a lowering made may not: that could undo it.
+  return std::ranges::any_of(edit.balance().freed_nodes, [&](Node* old) {
+    const bool is_successor = old->op_type == added.op_type ||
+                              (!target_.has(old->op_type) && target_.has(added.op_type));
+    return is_successor && !ancestries_.contains(old->id()) &&
+           target::refuses(target_, *old, rewriter_);
+  });
+}
+
 bool Fitter::adds_refused_nodes(rewrite::Edit& edit) {
-  const std::vector<Node*>& freed = edit.balance().freed_nodes;
   return std::ranges::any_of(edit.new_nodes(), [&](Node* added) {
-    if (!target::refuses(target_, *added, rewriter_)) return false;
-    if (mode_ != Mode::Simplifying) return true;
-    // A refused node may be rebuilt or copied, as when a BatchNormalization is folded into it. One
-    // that a lowering made may not, since that could undo the lowering.
-    return std::ranges::none_of(freed, [&](Node* old) {
-      return old->op_type == added->op_type && !ancestries_.contains(old->id()) &&
-             target::refuses(target_, *old, rewriter_);
-    });
+    return target::refuses(target_, *added, rewriter_) &&
+           (mode_ != Mode::Simplifying || !is_no_setback(*added, edit));
   });
 }
 

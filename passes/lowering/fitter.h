@@ -34,6 +34,8 @@ class Fitter {
   rewrite::Outcome lower(const rewrite::Rewrite& lowering, Mode mode, Node& node);
   bool wants_lowering(Node& node);
   bool would_circle(const rewrite::Rewrite& lowering, const Node& node) const;
+  /// Whether a simplification may add this node although the target refuses it.
+  bool is_no_setback(const Node& added, rewrite::Edit& edit);
   bool adds_refused_nodes(rewrite::Edit& edit);
   std::string_view veto(rewrite::Edit& edit);
 

@@ -193,6 +193,14 @@ Item outputs(Arguments arguments, const Node& /*root*/) {
   return node != nullptr ? Item(Dim(std::ssize(node->outputs()))) : Unknown();
 }
 
+Item inputs(Arguments arguments, const Node& /*root*/) {
+  const Node* node = value(arguments[0]).producer();
+  if (node == nullptr) return Unknown();
+  Items given;
+  for (Value* each : node->inputs()) given.push_back(each != nullptr ? Item(each) : None());
+  return given;
+}
+
 Item input(Arguments arguments, const Node& /*root*/) {
   const Node* node = value(arguments[0]).producer();
   const auto* index = arguments[1].as<Dim>();
@@ -220,6 +228,7 @@ constexpr auto kFunctions = std::to_array<BuiltinFunction>({
     {"users", 1, users},
     {"producer", 1, producer},
     {"outputs", 1, outputs},
+    {"inputs", 1, inputs},
     {"input", 2, input},
     {"pad_amounts", 1, pad_amounts},
     {"type", 1, type_of},
