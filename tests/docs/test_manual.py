@@ -1,9 +1,14 @@
 """The manual's examples work as written, and its links lead somewhere."""
 
+import os
 import re
 import shlex
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
+import numpy as np
 import onnx
 import onnx.parser
 import pytest
@@ -32,6 +37,23 @@ def test_the_rule_that_the_manual_shows_fires(tool, tmp_path):
     onnx.save(onnx.parser.parse_model(text), tmp_path / "in.onnx")
     tool("in.onnx", "out.onnx", "--rules", "own.rules", cwd=tmp_path)
     assert [node.op_type for node in onnx.load(tmp_path / "out.onnx").graph.node] == ["Mul"]
+
+
+def test_the_recipes_run(binary, tmp_path):
+    shutil.copy(ROOT / "testdata/tiny_fpn.onnx", tmp_path / "model.onnx")
+    np.save(tmp_path / "photo.npy", np.ones([1, 3, 8, 8], np.float32))
+    commands = re.findall(r"^    (onnx-rewrite .*)", (ROOT / "docs/recipes.md").read_text(), re.M)
+    assert commands
+    environment = os.environ | {"PATH": f"{binary.parent}:{os.environ['PATH']}"}
+    for command in commands:
+        status = subprocess.call(command, shell=True, cwd=tmp_path, env=environment)
+        # The check has problems to report.
+        assert status == command.startswith("onnx-rewrite check"), command
+
+
+def test_the_list_of_passes_is_current(binary):
+    script = [sys.executable, ROOT / "scripts/list_passes.py", binary]
+    assert subprocess.check_output(script, text=True) == (ROOT / "docs/pass-list.md").read_text()
 
 
 def test_every_function_of_the_rule_language_is_documented():
