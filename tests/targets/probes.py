@@ -162,10 +162,7 @@ def gather(g, x, shape):
     is_elementwise = g.chance(0.25)
     sizes = shape if is_elementwise else g.numbers(1, 3, g.number(0, 2))
     indices = np.asarray(g.rng.integers(g.pick(0, -shape[axis]), shape[axis], sizes))
-    if g.chance(0.3):
-        given = g.input(np.asarray(indices % shape[axis]))
-    else:
-        given = g.constant(indices)
+    given = g.input(np.asarray(indices % shape[axis])) if g.chance(0.3) else g.constant(indices)
     return g.op("GatherElements" if is_elementwise else "Gather", x, given, axis=axis)
 
 
@@ -330,7 +327,7 @@ def probe(seed, open_session):
 
 
 def with_dynamic_axes(model, feed, axes, open_session):
-    """The model with these axes of its first input dynamic; None if it takes no other size there."""
+    """The model with these axes of its first input dynamic; None if no other size fits there."""
     model = copy.deepcopy(model)
     first = model.graph.input[0]
     declared = first.type.tensor_type.shape.dim

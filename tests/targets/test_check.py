@@ -40,7 +40,8 @@ def test_the_fixes_do_fix(tool, problems, tmp_path):
 
 def test_it_goes_on_past_what_a_rewrite_refuses(problems):
     model = model_of("""g (float[2] x, int64[2] i) => (float[2] y, float[2] lost) {
-        [a] t = Add(x, ghost) [b] t = Relu(x) [c] u = Add(x, i) [d] v = Nonesuch(x) y = Relu(t) }""")
+        [a] t = Add(x, ghost) [b] t = Relu(x) [c] u = Add(x, i) [d] v = Nonesuch(x)
+        y = Relu(t) }""")
     found = problems(model)
     assert outline(found) == [("structure", node, None) for node in ("a", "b", None, "c", "d")]
     assert '"ghost" is not defined' in found[0]["message"]

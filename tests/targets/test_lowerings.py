@@ -11,7 +11,8 @@ from targets.models import model_with_weights, random_feed
 LOOP = """g (float[2,3] x, int64 m) => (float[2,3] y, float[?,2,3] all)
     <int64 n = {3}, bool go = {1}> {
     y, all = Loop(%s, go, x) <body = b (int64 i, bool c, float[2,3] v)
-        => (bool c2, float[2,3] w, float[2,3] row) { c2 = Identity(c) w = Sin(v) row = Cos(v) }> }"""
+        => (bool c2, float[2,3] w, float[2,3] row) {
+        c2 = Identity(c) w = Sin(v) row = Cos(v) }> }"""
 IF = """g (float[2,3] x, bool c, int64[2] at) => (float[2,3] y) {
     y = If(c) <then_branch = t () => (float[2,3] a) { a = %s },
                else_branch = e () => (float[2,3] b) { b = Cos(x) }> }"""
@@ -92,7 +93,8 @@ CASES = {
         "lacks ConvTranspose",
         one(
             "float[1,4,3,4] x, float[4,3,2,3] w_",
-            "y = ConvTranspose<group=2, strides=[3,2], pads=[2,0,0,1], output_padding=[1,0]>(x, w_)",
+            "y = ConvTranspose<group=2, strides=[3,2], pads=[2,0,0,1],"
+            " output_padding=[1,0]>(x, w_)",
         ),
         one(
             "float[1,4,3,4] x, float[4,3,2,3] w_", 'y = ConvTranspose<auto_pad="SAME_UPPER">(x, w_)'

@@ -33,7 +33,8 @@ CASES = {
         g (float[2,4] x, float[2,4] k_) => (float[2,8] y) {
             t = Add(x, k_) y = Concat<axis=1>(t, k_) }""",
     "opencv5: Gelu as dynamo exports it": """
-        g (float[1,5,8] x) => (float[1,5,8] y) <float r = {1.4142135}, float one = {1}, float h = {0.5}> {
+        g (float[1,5,8] x) => (float[1,5,8] y)
+          <float r = {1.4142135}, float one = {1}, float h = {0.5}> {
             d = Div(x, r) e = Erf(d) a = Add(e, one) s = Mul(h, a) y = Mul(x, s) }""",
     "opencv: GridSample": """
         g (float[1,2,5,6] x, float[1,3,4,2] grid) => (float[1,2,3,4] y) {
@@ -46,8 +47,8 @@ CASES = {
             y = DeformConv(x, w_, shift) }""",
     "tract: counted Loop": """
         g (float[N,3] x) => (float[N,3] y) <int64 n = {3}, bool go = {1}> {
-            y = Loop(n, go, x) <body = b (int64 i, bool c, float[N,3] v) => (bool c2, float[N,3] w) {
-                c2 = Identity(c) w = Sin(v) }> }""",
+            y = Loop(n, go, x) <body = b (int64 i, bool c, float[N,3] v)
+                => (bool c2, float[N,3] w) { c2 = Identity(c) w = Sin(v) }> }""",
     "onnxruntime: Max of int16": """
         g (int16[3] a, int16[3] b) => (int16[3] y) { y = Max(a, b) }""",
 }

@@ -62,8 +62,8 @@ def test_no_rule_adds_what_the_target_lacks(fit, target, tmp_path):
 
 
 def test_a_refused_node_is_still_simplified_before_it_is_lowered(fit, target):
-    model = model_with_weights("""g (float[1,2,9] x, float[3,2,3] w_, float[3,1] k_) => (float[] y) {
-        t = Conv(x, w_) y = Mul(t, k_) }""")
+    model = model_with_weights("""g (float[1,2,9] x, float[3,2,3] w_, float[3,1] k_)
+        => (float[] y) { t = Conv(x, w_) y = Mul(t, k_) }""")
     report = fit(model, target('runs all refuse "": Conv(x) unless rank(x) == 4'))
     assert report["after"]["operators"] == {"Unsqueeze": 1, "Conv": 1, "Squeeze": 1}
 
