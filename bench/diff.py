@@ -17,9 +17,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxslim
+from meter import DEFAULT_TOOL
 from onnx import TensorProto, helper, numpy_helper
 
-DEFAULT_TOOL = Path(__file__).resolve().parents[1] / "build" / "bin" / "onnx-rewrite"
 LIMIT_AGAINST_ONNXSLIM = 0.25
 LIMIT_AT_TEN_TIMES = 15
 NODES_PER_LAYER = 5

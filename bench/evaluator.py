@@ -21,11 +21,11 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
+from meter import DEFAULT_TOOL
 from numpy.typing import NDArray
 
 Arrays = dict[str, NDArray[Any]]
 
-DEFAULT_TOOL = Path(__file__).resolve().parents[1] / "build" / "bin" / "onnx-rewrite"
 # Of an output's largest magnitude. Rounding differs between the two, and grows with depth.
 TOLERANCE = 1e-3
 

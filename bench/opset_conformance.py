@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Convert ONNX's node test cases to other opsets, and compare with their expected outputs.
 
     bench/opset_conformance.py --tool build/bin/onnx-rewrite --opsets 7 10 12 17 23

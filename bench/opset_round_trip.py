@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Convert models to another opset and back to their own, and judge both results by ONNX Runtime.
 
     bench/opset_round_trip.py --tool build/bin/onnx-rewrite --judge JUDGE FOLDER_OR_MODEL...

@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Time rewritten models against their originals in ONNX Runtime, at its default optimisations.
 
     bench/runtime_speed.py --tool build/bin/onnx-rewrite MODEL.onnx...

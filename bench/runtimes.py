@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Count the models that each runtime runs right: as exported, after onnxslim, and after us.
 
     bench/runtimes.py --tool build/bin/onnx-rewrite --judge JUDGE --work FOLDER FOLDER_OR_MODEL...

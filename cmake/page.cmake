@@ -1,4 +1,4 @@
-# The report's page: its template as a string literal, and the layout plugin that it loads on demand.
+# The report's page: its template as a string literal, and the layout plugin, loaded on demand.
 set(page_file ${PROJECT_SOURCE_DIR}/src/report/page.html)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_file})
 file(READ ${page_file} page)

@@ -6,7 +6,7 @@ if(ONNX_REWRITE_SANITIZE STREQUAL "address")
   add_compile_options(${checks} -O1 -gline-tables-only -fno-omit-frame-pointer
                       # Clang 18 and later name some of Abseil's templates otherwise than GCC does.
                       -fclang-abi-compat=17)
-  # The first checks indices into containers. The second keeps Abseil's tables as its library has them.
+  # The first checks indices into containers. The second keeps the layout of Abseil's tables.
   add_compile_definitions(_GLIBCXX_ASSERTIONS NDEBUG_SANITIZER)
   add_link_options(${checks})
   # Coverage guides the fuzzers. Tracing each comparison in the kernels' loops would only cost time.

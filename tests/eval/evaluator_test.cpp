@@ -290,8 +290,9 @@ TEST_CASE("purity looks into bodies and functions") {
   CHECK_FALSE(first_is_pure("y = Bernoulli(x)"));
   CHECK_FALSE(first_is_pure("y = local.Noise(x)"));
   CHECK_FALSE(first_is_pure("y = local.Mystery(x)"));
-  CHECK_FALSE(first_is_pure(R"(y = If(c) <then_branch = t () => (float a) { a = Relu(x) },
-                                          else_branch = e () => (float b) { b = local.Noise(x) }>)"));
+  CHECK_FALSE(first_is_pure(R"(y = If(c) <
+      then_branch = t () => (float a) { a = Relu(x) },
+      else_branch = e () => (float b) { b = local.Noise(x) }>)"));
 }
 
 }  // namespace

@@ -58,7 +58,8 @@ Tensor counting(size_t count) {
 constexpr const char* kBranches = R"(
   g (bool c, float[2] x) => (float[2] y) {
     a = Relu(x)
-    y = If(c) <then_branch = t () => (float[2] p) { k = Constant<value_float = 2.0>() p = Mul(a, k) },
+    y = If(c) <then_branch = t () => (float[2] p) {
+                 k = Constant<value_float = 2.0>() p = Mul(a, k) },
                else_branch = e () => (float[2] p) { p = Neg(a) }>
   })";
 

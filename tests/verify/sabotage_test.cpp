@@ -201,7 +201,8 @@ TEST_CASE("shape arithmetic that is wrong only at rare sizes is caught") {
 
 TEST_CASE("an edit that fails on an empty cache is caught") {
   expect_caught(R"(g (float[2,P] past, float[2,1] x) => (float[2,Q] y) {
-    s = Shape(past)  same = Reshape <allowzero = 1> (past, s)  y = Concat <axis = 1> (past, same, x) })",
+    s = Shape(past)  same = Reshape <allowzero = 1> (past, s)
+    y = Concat <axis = 1> (past, same, x) })",
                 {"same", "t = Constant <value = int64[2] {-1, 0}> () r = Reshape(past, t)"});
 }
 

@@ -45,7 +45,8 @@ TEST_CASE("regrouped arithmetic is no alarm, even where it is ill-conditioned") 
 TEST_CASE("a mask does not hide an error beside it") {
   for (const char* level : {"-1e4", "-3e38"}) {
     const std::string model = fmt::format(
-        R"(g (float[4,8] x, bool[4,8] mask) => (float[4,8] y) <float low = {{{}}}, float k = {{0.5}}> {{
+        R"(g (float[4,8] x, bool[4,8] mask) => (float[4,8] y)
+          <float low = {{{}}}, float k = {{0.5}}> {{
           h = Mul(x, k)  s = Add(h, x)  y = Where(mask, s, low) }})",
         level);
     const auto scaled_by = [](const char* factor) {
