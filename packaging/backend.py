@@ -33,6 +33,8 @@ __all__ = [
 ROOT = Path(__file__).resolve().parents[1]
 # These serve the tests and linters, or else they come from PyPI.
 UNNEEDED = re.compile(r"(clang|cmake|doctest|nanobind|ninja|python)\b")
+# As wheel.py-api in pyproject.toml.
+STABLE_ABI_SINCE = (3, 12)
 
 
 def get_requires_for_build_wheel(config_settings: dict[str, Any] | None = None) -> list[str]:
@@ -60,18 +62,24 @@ def install_python_headers(prefix: Path) -> Path:
     return next(prefix.glob("include/python*/Python.h")).parent
 
 
-def use_environment(prefix: Path) -> None:
+def wheel_tag(prefix: Path) -> str:
+    """All else is bundled, so the wheel runs wherever the C library is as new as the sysroot's."""
     sysroot = next(prefix.glob("conda-meta/sysroot_*.json"), None)
     if sysroot is None:
         raise SystemExit(f"error: {prefix} is no environment made from environment.yml")
     glibc = sysroot.name.split("-")[-2].replace(".", "_")
+    python = f"cp{sys.version_info.major}{sys.version_info.minor}"
+    has_stable_abi = sys.version_info[:2] >= STABLE_ABI_SINCE and "t" not in sys.abiflags
+    abi = "cp312-abi3" if has_stable_abi else f"{python}-{python}{sys.abiflags}"
+    return f"{abi}-manylinux_{glibc}_{platform.machine()}"
+
+
+def use_environment(prefix: Path) -> None:
     binutils = prefix / f"{platform.machine()}-conda-linux-gnu" / "bin"
     os.environ.update(
         PATH=os.pathsep.join([str(binutils), *os.get_exec_path()]),
         CXX=str(prefix / "bin" / "g++"),
         CMAKE_PREFIX_PATH=str(prefix),
-        # All else is bundled, so the wheel runs wherever the C library is new enough.
-        _PYTHON_HOST_PLATFORM=f"manylinux_{glibc}_{platform.machine()}",
     )
 
 
@@ -90,6 +98,7 @@ def build_wheel(
         if not has_usable_python_headers():
             headers = install_python_headers(Path(scratch, "python"))
             settings["cmake.define.Python_INCLUDE_DIR"] = str(headers)
+        settings["wheel.tags"] = wheel_tag(prefix)
         use_environment(prefix)
         # The metadata that was prepared lacks only the platform tag, which is known by now.
         return str(build.build_wheel(wheel_directory, settings))

@@ -5,6 +5,8 @@ not keep ours apart from them: the loader binds a symbol to the first global lib
 name, and merges GNU unique symbols even between local ones. So the symbols are renamed too.
 """
 
+from __future__ import annotations
+
 import argparse
 import os
 import shutil
