@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/dim_sign.h"
+
 namespace onnx_rewrite::passes {
 namespace {
 
@@ -19,10 +21,6 @@ std::optional<Ints> extra_unit_axes(const Dims& longer, const Dims& shorter) {
     }
   }
   return matched == shorter.size() ? std::optional(axes) : std::nullopt;
-}
-
-bool is_positive(const Dim& dim) {
-  return provably_le(1, dim);
 }
 
 }  // namespace
@@ -48,7 +46,7 @@ std::vector<Dims> reshape_targets(const Fact& from, const Dims& to) {
   const auto is_safe = [&](size_t axis) {
     const bool is_same =
         from.has_rank() && axis < from.dims->size() && (*from.dims)[axis] == to[axis];
-    return is_same || is_positive(to[axis]);
+    return is_same || provably_positive(to[axis]);
   };
   bool all_safe = true;
   for (size_t axis = 0; axis < to.size(); ++axis) all_safe = all_safe && is_safe(axis);
@@ -61,7 +59,7 @@ std::vector<Dims> reshape_targets(const Fact& from, const Dims& to) {
       // The -1 is found by division, so none of the others may be 0.
       Dims others = to;
       others[axis] = 1;
-      if (std::ranges::all_of(others, is_positive)) targets.emplace_back(base)[axis] = -1;
+      if (all_positive(others)) targets.emplace_back(base)[axis] = -1;
     }
   }
   std::ranges::stable_sort(targets, {}, [](const Dims& target) {

@@ -4,6 +4,7 @@
 #include <limits>
 #include <numeric>
 
+#include "ir/dim_sign.h"
 #include "passes/surgery/opset_changes.h"
 #include "shape/parameters.h"
 
@@ -157,10 +158,6 @@ void size_parts(Site& site) {
   site.node().set_input(1, site.add("Concat", sizes, {{"axis", int64_t{0}}}));
 }
 
-bool is_positive(const Dim& size) {
-  return provably_le(1, size);
-}
-
 /// Without "allowzero", a 0 in the target copies the input's size.
 void copy_at_zeros(Site& site) {
   if (site.node().get<int64_t>("allowzero", 0) == 0) return;
@@ -171,7 +168,7 @@ void copy_at_zeros(Site& site) {
     const Dim& size = (*target)[axis];
     is_alike = provably_different(size, 0) || (own && axis < own->size() && (*own)[axis] == size);
   }
-  if (is_alike || (own && std::ranges::all_of(*own, is_positive))) {
+  if (is_alike || (own && all_positive(*own))) {
     site.erase("allowzero");
     return;
   }

@@ -1,17 +1,13 @@
 // Operators that rearrange, repeat or create elements.
 
 #include <algorithm>
-#include <numeric>
 
+#include "ir/dim_sign.h"
 #include "shape/parameters.h"
 #include "shape/rule.h"
 
 namespace onnx_rewrite::shape {
 namespace {
-
-bool all_positive(const Dims& dims) {
-  return std::ranges::all_of(dims, [](const Dim& dim) { return provably_le(1, dim); });
-}
 
 /// The size that one element of a Reshape's target stands for, unless it may be the -1.
 std::optional<Dim> target_size(const Node& node, const Dim& wanted, size_t axis) {
