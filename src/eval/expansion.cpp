@@ -2,6 +2,7 @@
 
 #include "ir/clone.h"
 #include "ir/error.h"
+#include "ir/tensor_type.h"
 #include "schema/schema.h"
 
 namespace onnx_rewrite::eval {
@@ -25,9 +26,7 @@ Type type_of(const Datum& datum) {
   }
   const auto* tensor = std::get_if<Tensor>(&datum);
   if (tensor == nullptr) return {};
-  std::vector<Axis> shape;
-  for (const int64_t size : tensor->sizes()) shape.push_back({size});
-  return {TypeKind::Tensor, tensor->type(), std::move(shape)};
+  return type_of_tensor(tensor->type(), tensor->sizes());
 }
 
 std::unique_ptr<Graph> expand(const Function& function, const Node& call) {

@@ -147,12 +147,6 @@ bool is_complete(const Type& type) {
   return type.inner && is_complete(*type.inner);
 }
 
-Type type_of_tensor(DataType element, const Ints& sizes) {
-  Type type = {TypeKind::Tensor, element, std::vector<Axis>()};
-  for (const int64_t size : sizes) type.shape->push_back({size});
-  return type;
-}
-
 AttributeProto::AttributeType kind_of(const AttributeProto& proto) {
   if (proto.type() != AttributeProto::UNDEFINED) return proto.type();
   if (proto.has_i()) return AttributeProto::INT;

@@ -7,6 +7,7 @@
 #include "io/limits.h"
 #include "io/proto.h"
 #include "ir/order.h"
+#include "ir/tensor_type.h"
 
 namespace onnx_rewrite::io {
 namespace {

@@ -6,6 +6,7 @@
 #include "io/layout.h"
 #include "io/proto.h"
 #include "ir/error.h"
+#include "ir/tensor_type.h"
 
 namespace onnx_rewrite::io {
 namespace {

@@ -40,7 +40,6 @@ Type type_from_proto(const onnx::TypeProto& proto);
 void type_to_proto(const Type& type, onnx::TypeProto& proto);
 /// Whether it names an element type, without which runtimes and inference refuse it.
 bool is_complete(const Type& type);
-Type type_of_tensor(DataType element, const Ints& sizes);
 
 /// False for element types that are newer than ours.
 bool is_readable(const onnx::TensorProto& proto);

@@ -1,5 +1,6 @@
 #include "verify/prediction.h"
 
+#include "ir/tensor_type.h"
 #include "schema/schema.h"
 #include "verify/op_sets.h"
 
@@ -8,9 +9,7 @@ namespace {
 
 Type type_of(const Outline& outline) {
   if (outline.type == DataType::Undefined) return {};
-  Type type = {TypeKind::Tensor, outline.type, std::vector<Axis>()};
-  for (const int64_t size : outline.sizes) type.shape->push_back({size});
-  return type;
+  return type_of_tensor(outline.type, outline.sizes);
 }
 
 std::optional<Outline> outline_of(const Type& type) {
