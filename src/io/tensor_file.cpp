@@ -117,16 +117,8 @@ std::string encode_message(const Datum& datum, const Type& type, const std::stri
 
 }  // namespace
 
-Tensor load_npy(const fs::path& path) {
-  return in_file(path, [&] { return parse_npy(MappedFile(path).contents()); });
-}
-
 void save_npy(const Tensor& tensor, const fs::path& path) {
   write_file(path, in_file(path, [&] { return encode_npy(tensor); }));
-}
-
-Datum load_pb(const fs::path& path, const Type& type) {
-  return in_file(path, [&] { return read_message(MappedFile(path), path, type); });
 }
 
 void save_pb(const Datum& datum, const Type& type, const std::string& name, const fs::path& path) {

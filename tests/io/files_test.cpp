@@ -254,7 +254,6 @@ TEST_CASE("tensors round-trip through .npy and .pb") {
        {filled(3), Tensor::scalar(true), Tensor::zeros(DataType::Float16, {2, 0}),
         Tensor::of<int64_t>({2, 1}, {-1, 7})}) {
     save_npy(tensor, folder / "t.npy");
-    CHECK(identical(load_npy(folder / "t.npy"), tensor));
     CHECK((fs::file_size(folder / "t.npy") - tensor.byte_size()) % 64 == 0);
     save_pb(tensor, {}, "t", folder / "t.pb");
     for (const char* name : {"t.npy", "t.pb"}) {
@@ -272,7 +271,7 @@ TEST_CASE("sequences and optionals round-trip through .pb") {
   const auto round_trip = [&](const Datum& datum, TypeKind kind) {
     const Type type = {.kind = kind, .inner = inner};
     save_pb(datum, type, "d", folder / "d.pb");
-    return load_pb(folder / "d.pb", type);
+    return load_datum(folder / "d.pb", type);
   };
   const Sequence two = {DataType::Float, {filled(1), filled(2)}};
   CHECK(identical(std::get<Sequence>(round_trip(two, TypeKind::Sequence)).items.at(1), filled(2)));
@@ -285,7 +284,7 @@ TEST_CASE("sequences and optionals round-trip through .pb") {
 TEST_CASE(".npy files in Fortran order and big-endian are read, and broken ones refused") {
   const ScratchFolder folder;
   const auto load = [&](const std::string& contents) {
-    return load_npy(folder.write("t", contents));
+    return std::get<Tensor>(load_datum(folder.write("t.npy", contents)));
   };
   const std::string file = npy("{'descr': '>i2', 'fortran_order': True, 'shape': (2, 3), }",
                                "\0\1\0\4\0\2\0\5\0\3\0\6"s);
