@@ -9,8 +9,10 @@
 #include <set>
 #include <unordered_set>
 
+#include "diff/alignment.h"
 #include "diff/header.h"
 #include "diff/hunks.h"
+#include "ir/tensor_parts.h"
 #include "ops/convert.h"
 
 namespace onnx_rewrite::diff {
@@ -21,17 +23,10 @@ using Role = Vertex::Role;
 /// Elements that are widened to doubles at a time. Packed ones fill whole bytes at this count.
 constexpr int64_t kChunk = 1 << 16;
 
-Tensor part_of(const Tensor& resident, int64_t begin, int64_t count) {
-  Tensor part = Tensor::uninitialized(resident.type(), {count});
-  std::ranges::copy(resident.bytes().subspan(byte_count(part.type(), begin), part.byte_size()),
-                    part.mutable_bytes().begin());
-  return part;
-}
-
 /// The tensors have one type and shape.
 void measure(const Tensor& first, const Tensor& second, WeightChange& change) {
-  const Tensor a = first.load();
-  const Tensor b = second.load();
+  const Tensor a = first.load().view_as({first.count()});
+  const Tensor b = second.load().view_as({second.count()});
   const bool are_numbers = is_float(a.type()) || is_integer(a.type()) || a.type() == DataType::Bool;
   const size_t width = bits_of(a.type()) / 8;
   for (int64_t at = 0; at < a.count() && (width > 0 || !are_numbers); ++at) {
@@ -47,8 +42,8 @@ void measure(const Tensor& first, const Tensor& second, WeightChange& change) {
   std::array<double, 2> squared = {};
   for (int64_t begin = 0; begin < a.count(); begin += kChunk) {
     const int64_t count = std::min(kChunk, a.count() - begin);
-    const std::vector<double> x = ops::to_doubles(part_of(a, begin, count));
-    const std::vector<double> y = ops::to_doubles(part_of(b, begin, count));
+    const std::vector<double> x = ops::to_doubles(load_rows(a, begin, count));
+    const std::vector<double> y = ops::to_doubles(load_rows(b, begin, count));
     for (int64_t at = 0; at < count; ++at) {
       const bool is_same = x[at] == y[at] || (std::isnan(x[at]) && std::isnan(y[at]));
       if (is_same && !std::isfinite(x[at])) continue;

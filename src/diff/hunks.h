@@ -3,8 +3,8 @@
 #include <array>
 #include <vector>
 
-#include "diff/alignment.h"
 #include "diff/difference.h"
+#include "diff/flat_graph.h"
 
 namespace onnx_rewrite::diff {
 

@@ -7,8 +7,8 @@
 #include <charconv>
 #include <cstring>
 
-#include "io/context.h"
 #include "io/input_file.h"
+#include "ir/error.h"
 
 namespace onnx_rewrite::io {
 namespace {

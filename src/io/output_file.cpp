@@ -8,8 +8,8 @@
 #include <random>
 #include <utility>
 
-#include "io/context.h"
 #include "io/file_error.h"
+#include "ir/error.h"
 
 namespace onnx_rewrite::io {
 namespace {

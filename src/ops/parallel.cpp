@@ -63,6 +63,7 @@ std::shared_ptr<Pool> pool_of(int threads) {
 }
 
 /// Each thread takes 200 MB of addresses, for its heap and for OpenBLAS, which exits without them.
+/// One thread for each GB leaves most of the addresses to tensors.
 int affordable_threads() {
   constexpr uint64_t kAddressesPerThread = 1'000'000'000;
   const uint64_t threads = address_space_limit().value_or(UINT64_MAX) / kAddressesPerThread;

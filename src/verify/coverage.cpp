@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "ir/error.h"
-#include "verify/twins.h"
 
 namespace onnx_rewrite::verify {
 namespace {

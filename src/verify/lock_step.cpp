@@ -171,7 +171,7 @@ class LockStep {
       return run_body(step, side, *function->body, inputs,
                       {attributes_of_call(node, *function), frame.depth + 1});
     }
-    if (is_any(node, {"If", "Loop", "Scan", "SequenceMap"})) {
+    if (eval::is_control_flow(node)) {
       return run_control_flow(step, side, inputs, frame);
     }
 

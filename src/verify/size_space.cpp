@@ -76,7 +76,7 @@ SizeSpace::SizeSpace(const Model& model, const GivenInputs& given, Grouping grou
 
       const auto [entry, is_new] =
           variable_of.try_emplace(key_of(axis, index, at, grouping), variables.size());
-      if (is_new) variables.push_back({axis.has_meaningful_name() ? axis.name : ""});
+      if (is_new) variables.emplace_back();
       Variable& variable = variables[entry->second];
       variable.is_batch |= at == 0 && axes.size() > 1 && grouping != Grouping::AllEqual;
       variable.may_be_empty |=

@@ -16,7 +16,6 @@ class SizeSpace {
   enum class Grouping : uint8_t { ByName, ByNameOrPosition, ByPosition, AllEqual };
 
   struct Variable {
-    std::string name;
     /// It leads some input of several axes, so it multiplies all the work.
     bool is_batch = false;
     /// Something is concatenated onto it, as onto a key-value cache.

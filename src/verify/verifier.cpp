@@ -223,7 +223,7 @@ class Verifier::Session {
 
   /// A sketch can't see every reason for the original to fail, so a real run has the last word.
   void confirm(const std::multimap<double, Fault>& suspicions) {
-    // Sizes that are too small for the original crowd the front, so take some from all over.
+    // Sizes that are too small for the original crowd the front, so spread over the cheaper half.
     const size_t stride = (suspicions.size() / (2 * kMaxConfirmations)) + 1;
     size_t position = 0;
     for (const auto& [elements, fault] : suspicions) {
