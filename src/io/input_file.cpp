@@ -20,6 +20,7 @@ static_assert(std::endian::native == std::endian::little, "ONNX stores tensors l
 
 // Below this size, copying is cheaper than mapping and unmapping.
 constexpr uint64_t kMinMappedBytes = uint64_t{64} << 10;
+constexpr uint64_t kReleaseBytes = uint64_t{4} << 20;
 
 // Without O_NONBLOCK, opening a pipe would wait for its writer.
 constexpr int kOpenFlags = O_RDONLY | O_CLOEXEC | O_NONBLOCK;
@@ -153,7 +154,12 @@ std::string_view MappedFile::contents() const {
 }
 
 FileSlice MappedFile::slice_of(std::string_view part) const {
-  return {file_, static_cast<uint64_t>(part.data() - contents().data()), part.size()};
+  const auto offset = static_cast<uint64_t>(part.data() - contents().data());
+  // Reading a tensor's header may map megabytes around it, so the pages behind are given back as
+  // the parser moves on. They return if anything reads them again.
+  const uint64_t passed = (offset + part.size()) / kReleaseBytes * kReleaseBytes;
+  if (passed > offset) ::madvise(bytes_.get(), passed, MADV_DONTNEED);
+  return {file_, offset, part.size()};
 }
 
 std::string last_system_error() {
