@@ -86,9 +86,21 @@ def error_between(expected: Outputs, actual: Outputs) -> float:
     return float(np.max(errors))
 
 
+def predict_through_ultralytics(model: onnx.ModelProto, dynamic: bool) -> None:
+    """It takes the task from the metadata, and tells a dynamic model by its declared shapes."""
+    from ultralytics import YOLO
+
+    onnx.save(model, "simplified.onnx")
+    loaded = YOLO("simplified.onnx")
+    loaded.predict(np.zeros((SIZE, SIZE, 3), np.uint8), imgsz=SIZE, device="cpu")
+    if bool(loaded.predictor.model.dynamic) != dynamic:
+        sys.exit("ultralytics is mistaken about whether the model is dynamic")
+
+
 def check(model: Any, name: str, dynamic: bool) -> bool:
     plain, theirs, ours = (export(model, each, dynamic) for each in (None, onnxslim, onnx_rewrite))
     onnx.checker.check_model(ours, full_check=True)
+    predict_through_ultralytics(ours, dynamic)
     shapes = DYNAMIC_SHAPES if dynamic else STATIC_SHAPES
     expected = run(plain, shapes)
     their_error, error = (error_between(expected, run(each, shapes)) for each in (theirs, ours))
