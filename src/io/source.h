@@ -14,7 +14,7 @@ class InputFile;
 /// Where a model is read from: a path, or bytes in memory.
 struct Source {
   template <std::convertible_to<std::filesystem::path> Path>
-  Source(const Path& file) : path(file) {}  // NOLINT(google-explicit-constructor)
+  Source(Path file) : path(std::move(file)) {}
   /// Copies the pieces, one after the other. Messages and reports call the model `name`.
   Source(std::filesystem::path name, std::span<const std::string_view> pieces);
 
