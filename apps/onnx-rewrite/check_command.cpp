@@ -43,9 +43,7 @@ Action define_check_command(CLI::App& command) {
   command.footer(kExamples);
   command.add_option("MODEL", flags->model, "The model to read")->required()->type_name("");
   add_target(command, flags->options.target, "Also list what this runtime refuses");
-  add_list(command, "--input-shape", flags->input_shapes, "NAME:1,3,H,W",
-           "Take an input to have this shape");
-  add_list(command, "--dim", flags->dims, "NAME=SIZE", "Fix every input axis of this name");
+  add_assumed_shapes(command, flags->input_shapes, flags->dims);
   command.add_flag("--json", flags->json, "Print JSON in place of text");
   return [flags] { return check(*flags); };
 }

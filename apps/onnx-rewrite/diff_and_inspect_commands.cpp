@@ -142,12 +142,8 @@ Action define_diff_command(CLI::App& command) {
            "Run with an input of A at this shape");
   add_list(command, "--test-input", flags->test_inputs, "NAME:FILE",
            "Run with an input of A from a .npy or .pb file");
-  command.add_option("--seed", options.seed, "Seed of the test inputs")->type_name("N");
-  command.add_option("--rtol", options.rtol, "Relative tolerance for floats")->type_name("X");
-  command.add_option("--atol", options.atol, "Absolute tolerance for floats")->type_name("X");
-  command.add_option("--threads", options.threads, "Default: the cores available")
-      ->check(CLI::Range(1, 1024).description(""))
-      ->type_name("N");
+  add_seed_and_tolerances(command, options);
+  add_threads(command, options.threads);
 
   command.option_defaults()->group("Output");
   command.add_flag("--json", flags->json, "Print JSON in place of text");
@@ -167,9 +163,7 @@ Action define_inspect_command(CLI::App& command) {
   command.footer(kInspectExamples);
   command.add_option("MODEL", flags->model, "The model to read")->required()->type_name("");
   command.add_flag("--graph", flags->graph, "Print the graph as text, without its weights");
-  add_list(command, "--input-shape", flags->input_shapes, "NAME:1,3,H,W",
-           "Take an input to have this shape");
-  add_list(command, "--dim", flags->dims, "NAME=SIZE", "Fix every input axis of this name");
+  add_assumed_shapes(command, flags->input_shapes, flags->dims);
   command.add_flag("--json", flags->json, "Print JSON in place of text");
   return [flags] { return inspect(*flags); };
 }

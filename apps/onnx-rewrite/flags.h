@@ -29,6 +29,26 @@ inline void add_target(CLI::App& command, std::string& target, std::string_view 
       ->type_name("NAME|FILE");
 }
 
+/// For the commands that only look at a model.
+inline void add_assumed_shapes(CLI::App& command, Strings& input_shapes, Strings& dims) {
+  add_list(command, "--input-shape", input_shapes, "NAME:1,3,H,W",
+           "Take an input to have this shape");
+  add_list(command, "--dim", dims, "NAME=SIZE", "Fix every input axis of this name");
+}
+
+template <typename Options>
+void add_seed_and_tolerances(CLI::App& command, Options& options) {
+  command.add_option("--seed", options.seed, "Seed of the test inputs")->type_name("N");
+  command.add_option("--rtol", options.rtol, "Relative tolerance for floats")->type_name("X");
+  command.add_option("--atol", options.atol, "Absolute tolerance for floats")->type_name("X");
+}
+
+inline void add_threads(CLI::App& command, int& threads) {
+  command.add_option("--threads", threads, "Default: the cores available")
+      ->check(CLI::Range(1, 1024).description(""))
+      ->type_name("N");
+}
+
 template <typename Map, typename Parse>
 void parse_each(std::string_view flag, const Strings& arguments, Parse parse, Map& into) {
   for (const std::string& argument : arguments) {

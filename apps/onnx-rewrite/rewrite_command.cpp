@@ -91,9 +91,7 @@ void define_verification_flags(CLI::App& command, Flags& flags) {
            "Also verify with an input at this shape");
   add_list(command, "--test-input", flags.test_inputs, "NAME:FILE",
            "Also verify with an input from a .npy or .pb file");
-  command.add_option("--seed", options.seed, "Seed of the test inputs")->type_name("N");
-  command.add_option("--rtol", options.rtol, "Relative tolerance for floats")->type_name("X");
-  command.add_option("--atol", options.atol, "Absolute tolerance for floats")->type_name("X");
+  add_seed_and_tolerances(command, options);
 }
 
 void define_output_flags(CLI::App& command, Flags& flags) {
@@ -112,9 +110,7 @@ void define_output_flags(CLI::App& command, Flags& flags) {
       ->type_name("FILE");
   add_list(command, "--explain", flags.options.explain, "NODE",
            "Say what became of a node, and why");
-  command.add_option("--threads", flags.options.threads, "Default: the cores available")
-      ->check(CLI::Range(1, 1024).description(""))
-      ->type_name("N");
+  add_threads(command, flags.options.threads);
   CLI::Option* quiet = command.add_flag("-q,--quiet", flags.quiet, "Print only errors");
   command.add_flag("--verbose", flags.verbose, "Log each stage, and cut no list short")
       ->excludes(quiet);
