@@ -103,8 +103,8 @@ struct RewriteOptions {
 using RewriteResult = report::RewriteResult;
 
 /// Loads, repairs, simplifies, verifies and saves a model; `input` may be `output`. If verification
-/// fails, the result says so and nothing is written. Bad input throws Error, and nothing is
-/// written.
+/// fails or the target is missed, the result says so and nothing is written. Bad input throws
+/// Error, and nothing is written.
 RewriteResult rewrite_file(const io::Source& input, const std::filesystem::path& output,
                            const RewriteOptions& options = {});
 

@@ -31,7 +31,7 @@ struct RunOptions {
   std::optional<ValueFormat> format = {};
   /// Further values to report and write. One inside a loop is taken from the last trip.
   std::vector<std::string> dump = {};
-  /// Zero means all cores.
+  /// Zero for the cores that the process may use.
   int threads = 0;
 };
 

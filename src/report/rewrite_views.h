@@ -16,7 +16,7 @@ std::string to_json(const RewriteResult& result, std::string_view tool_version);
 /// "the rewrite NAME is wrong at NODE, and was left out", and on a second line how it showed.
 std::string describe(const verify::Rejection& rejection);
 
-/// Why verification kept the model from being written, with a line for each reason.
+/// Why verification or the target kept the model from being written, with a line for each reason.
 std::string describe_refusal(const RewriteResult& result);
 
 }  // namespace onnx_rewrite::report
