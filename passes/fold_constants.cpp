@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <cmath>
 
 #include "ops/convert.h"
@@ -37,11 +36,9 @@ std::optional<double> result_bytes(const Node& node) {
   double bytes = 0;
   for (const Value* output : node.outputs()) {
     if (output == nullptr) continue;
-    const auto sizes = fact_of(output).static_sizes();
-    if (!sizes) return std::nullopt;
-    double own = std::max(bits_of(fact_of(output).type), 1) / 8.0;
-    for (const int64_t size : *sizes) own *= static_cast<double>(size);
-    bytes += own;
+    const auto own = rewrite::bytes_if_folded(*output);
+    if (!own) return std::nullopt;
+    bytes += *own;
   }
   return bytes;
 }

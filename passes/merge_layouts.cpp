@@ -1,6 +1,6 @@
 #include <algorithm>
-#include <numeric>
 
+#include "passes/integers_between.h"
 #include "passes/passes.h"
 #include "passes/reshaping.h"
 
@@ -156,8 +156,7 @@ Value* build_gather(rewrite::Edit& edit, Value* value, const Arrangement& layout
   }
   const auto size = (*fact_of(value).dims)[axis].constant();
   if (!size || *size > kMaxGatheredSize) return nullptr;
-  Ints positions(static_cast<size_t>(*size));
-  std::iota(positions.begin(), positions.end(), 0);
+  const Ints positions = integers_between(0, *size);
   Ints split;
   Ints perm;
   for (const size_t part : *source) split.push_back(layout.sizes[part].offset());

@@ -1,14 +1,11 @@
 #include <algorithm>
 
 #include "passes/passes.h"
+#include "passes/unused.h"
 #include "rewrite/edit.h"
 
 namespace onnx_rewrite::passes {
 namespace {
-
-bool is_read(const Value* value) {
-  return value != nullptr && !value->uses().empty();
-}
 
 /// Dropping an output of these changes nothing but what is computed. BatchNormalization is not
 /// among them: there the number of outputs selects training.

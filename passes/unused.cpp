@@ -9,9 +9,6 @@ namespace onnx_rewrite::passes {
 namespace {
 
 void erase_unused_nodes(const Graph& graph) {
-  const auto is_read = [](const Value* value) {
-    return value != nullptr && !value->uses().empty();
-  };
   for (Node* node : topological_order(graph) | std::views::reverse) {
     if (std::ranges::none_of(node->outputs(), is_read)) {
       Graph::erase(*node);

@@ -6,6 +6,11 @@
 
 namespace onnx_rewrite::passes {
 
+/// False for an omitted result. Being a graph's output counts.
+inline bool is_read(const Value* value) {
+  return value != nullptr && !value->uses().empty();
+}
+
 /// Erases the nodes and constants that no output depends on, in subgraphs and functions too.
 void erase_unused(Model& model);
 

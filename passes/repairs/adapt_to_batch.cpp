@@ -1,9 +1,9 @@
 // What each operator needs, in order to do at any batch what it does at the traced one.
 
 #include <algorithm>
-#include <numeric>
 
 #include "ir/error.h"
+#include "passes/integers_between.h"
 #include "passes/repairs/batch_builder.h"
 #include "passes/reshaping.h"
 #include "shape/parameters.h"
@@ -153,8 +153,7 @@ class NodeEditor {
   void adapt_resize(const Place& place) {
     const Fact& sizes = fact_of(node_.input(3));
     if (!sizes.has_rank() || sizes.dims == Dims{0}) return;
-    Ints all(result_dims().size());
-    std::iota(all.begin(), all.end(), 0);
+    const Ints all = integers_between(0, std::ssize(result_dims()));
     const Ints axes =
         shape::normalize_axes(node_.get<Ints>("axes", all), std::ssize(all)).value_or(all);
     const auto found = std::ranges::find(axes, static_cast<int64_t>(place.axis));

@@ -6,6 +6,7 @@
 
 #include "ir/error.h"
 #include "ir/order.h"
+#include "passes/repairs/batch_lanes.h"
 #include "passes/repairs/batch_routes.h"
 
 namespace onnx_rewrite::passes {
@@ -196,9 +197,8 @@ class Search {
     for (const Place& place : axes_like_the_batch(input)) routes.push_back({{{input, place}}});
     // A later axis is the batch only if the graph demands it, as for the state of an RNN.
     const bool leads = !routes.empty() && routes[0].results[0].second.axis == 0;
-    const bool is_state = std::ranges::any_of(input->uses(), [](const Use& use) {
-      return use.index >= 5 && (use.node->is("LSTM") || use.node->is("GRU") || use.node->is("RNN"));
-    });
+    const bool is_state = std::ranges::any_of(
+        input->uses(), [](const Use& use) { return use.index >= 5 && is_recurrent(*use.node); });
     routes.insert(leads || is_state ? routes.end() : routes.begin(), Route());
     return routes;
   }

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <cctype>
 #include <cmath>
-#include <numeric>
 #include <unordered_map>
 
 #include "ir/clone.h"
 #include "ir/error.h"
 #include "ir/order.h"
 #include "ops/convert.h"
+#include "passes/integers_between.h"
 #include "passes/repairs/operands.h"
 #include "schema/schema.h"
 #include "shape/infer.h"
@@ -66,8 +66,7 @@ void align_second_operand(Node& node, int64_t axis) {
   if (!start || static_cast<int64_t>(*start) + own > rank) {
     fail(node, "{} axes do not fit into {} from axis {}", own, rank, axis);
   }
-  Ints added(rank - own - *start);
-  std::iota(added.begin(), added.end(), own);
+  const Ints added = integers_between(own, rank - static_cast<int64_t>(*start));
   if (added.empty()) return;
   node.set_input(1, Operands(node).add("Unsqueeze", {node.input(1)}, {{"axes", added}}));
 }

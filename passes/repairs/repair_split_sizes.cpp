@@ -6,6 +6,7 @@
 
 #include "ir/error.h"
 #include "ir/order.h"
+#include "passes/unused.h"
 #include "rewrite/edit.h"
 #include "schema/schema.h"
 #include "shape/infer.h"
@@ -28,7 +29,6 @@ std::string listed(const Dims& sizes) {
 }
 
 std::optional<Cut> provably_wrong_cut(const Node& node) {
-  const auto is_read = [](const Value* part) { return part != nullptr && !part->uses().empty(); };
   if (!node.is("Split") || node.has_attribute_reference() || node.opset > schema::newest_opset() ||
       std::ranges::none_of(node.outputs(), is_read)) {
     return std::nullopt;

@@ -1,24 +1,15 @@
 // How the layers of networks changed between opsets.
 
 #include <algorithm>
-#include <numeric>
 
+#include "passes/integers_between.h"
 #include "passes/surgery/opset_changes.h"
+#include "passes/unused.h"
 #include "schema/schema.h"
 #include "shape/declared_types.h"
 
 namespace onnx_rewrite::passes {
 namespace {
-
-bool is_read(const Value* value) {
-  return value != nullptr && !value->uses().empty();
-}
-
-Ints axes_between(int64_t first, int64_t end) {
-  Ints axes(end - first);
-  std::iota(axes.begin(), axes.end(), first);
-  return axes;
-}
 
 Value* transposed(Site& site, Value* value, const Ints& order) {
   if (value == nullptr) return nullptr;
@@ -52,7 +43,7 @@ void softmax_along_last_axes(Site& site) {
   const auto axis = site.node().get<int64_t>("axis", -1);
   site.set("axis", axis);
   if (ends_with_axis(site, axis)) return;
-  Ints swap = axes_between(0, site.rank());
+  Ints swap = integers_between(0, site.rank());
   std::swap(swap[site.from_front(axis)], swap.back());
   const Values results =
       site.add_like(12, {transposed(site, site.input(0), swap)}, {{"axis", site.rank() - 1}});
@@ -247,7 +238,7 @@ Standardized standardize(Site& site, Value* input, const Ints& axes) {
 
 void normalize_layer_by_arithmetic(Site& site) {
   const auto axis = site.node().get<int64_t>("axis", -1);
-  const Ints axes = axes_between(axis < 0 ? axis : axis - site.rank(), 0);
+  const Ints axes = integers_between(axis < 0 ? axis : axis - site.rank(), 0);
   const Standardized parts = standardize(site, site.input(0), axes);
   Value* result = site.add("Mul", {parts.values, site.input(1)});
   if (site.input(2) != nullptr) result = site.add("Add", {result, site.input(2)});

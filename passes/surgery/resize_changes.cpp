@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
+#include "passes/integers_between.h"
 #include "passes/surgery/opset_changes.h"
 
 namespace onnx_rewrite::passes {
@@ -158,8 +158,7 @@ void fill_omitted_inputs(Site& site) {
 
 /// `rest` has a value for each axis, and `given` one for each of `axes`, which wins.
 Value* for_every_axis(Site& site, Value* rest, Value* given, const Ints& axes, int64_t length) {
-  Ints picks(length);
-  std::iota(picks.begin(), picks.end(), 0);
+  Ints picks = integers_between(0, length);
   for (int64_t index = 0; index < std::ssize(axes); ++index) picks[axes[index]] = length + index;
   return site.add("Gather",
                   {site.add("Concat", {rest, given}, {{"axis", int64_t{0}}}), site.ints(picks)});

@@ -10,15 +10,10 @@
 
 namespace onnx_rewrite::passes {
 
-/// Why a node can't be converted. Whoever catches it names the node.
-class Refusal : public Unsupported {
- public:
-  using Unsupported::Unsupported;
-};
-
+/// Says why a node can't be converted. Whoever catches that names the node.
 template <typename... Args>
 [[noreturn]] void refuse(fmt::format_string<Args...> format, Args&&... args) {
-  throw Refusal(fmt::format(format, std::forward<Args>(args)...));
+  throw Unsupported(fmt::format(format, std::forward<Args>(args)...));
 }
 
 /// One node on its way to another opset. It is edited in place, or replaced by new nodes. Those may

@@ -9,6 +9,7 @@
 #include "io/sparse_tensor.h"
 #include "ir/clone.h"
 #include "ir/fact.h"
+#include "passes/unused.h"
 #include "shape/infer.h"
 
 namespace onnx_rewrite {
@@ -126,8 +127,7 @@ void inline_calls(Model& model) {
       if (result == nullptr || body.outputs[result->index()] == nullptr) continue;
       Graph::replace_uses(*result, *body.outputs[result->index()]);
     }
-    const auto is_read = [](const Value* value) { return value && !value->uses().empty(); };
-    if (std::ranges::none_of(call.outputs(), is_read)) Graph::erase(call);
+    if (std::ranges::none_of(call.outputs(), passes::is_read)) Graph::erase(call);
     pending.insert(pending.end(), body.nodes.begin(), body.nodes.end());
   }
 }

@@ -4,7 +4,7 @@
 
 #include "api/peer_passes.h"
 #include "ir/error.h"
-#include "ir/fact.h"
+#include "rewrite/folding.h"
 
 namespace onnx_rewrite {
 namespace {
@@ -28,11 +28,8 @@ bool may_exceed(const Node& node, const FoldLimit& limit) {
   }
   return std::ranges::any_of(node.outputs(), [&](const Value* output) {
     if (output == nullptr) return false;
-    const auto sizes = fact_of(output).static_sizes();
-    if (!sizes) return true;
-    double bytes = std::max(bits_of(fact_of(output).type), 1) / 8.0;
-    for (const int64_t size : *sizes) bytes *= static_cast<double>(size);
-    return bytes > static_cast<double>(limit.bytes);
+    const auto bytes = rewrite::bytes_if_folded(*output);
+    return !bytes || *bytes > static_cast<double>(limit.bytes);
   });
 }
 

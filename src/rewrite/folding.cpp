@@ -145,6 +145,15 @@ bool reads_only_constants(const Node& node) {
   return std::ranges::all_of(node.inputs(), is_fixed) && captured_values(node).empty();
 }
 
+std::optional<double> bytes_if_folded(const Value& value) {
+  const Fact& fact = fact_of(&value);
+  const auto sizes = fact.static_sizes();
+  if (!sizes) return std::nullopt;
+  double bytes = std::max(bits_of(fact.type), 1) / 8.0;
+  for (const int64_t size : *sizes) bytes *= static_cast<double>(size);
+  return bytes;
+}
+
 std::optional<std::vector<Tensor>> fold(const Node& node, const Model& model) {
   if (node.outputs().size() == 1 && fact_of(node.output()).value) {
     return std::vector<Tensor>{*fact_of(node.output()).value};

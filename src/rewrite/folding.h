@@ -10,6 +10,10 @@ namespace onnx_rewrite::rewrite {
 
 bool reads_only_constants(const Node& node);
 
+/// What the value would take as a constant, which may be past any integer; nothing unless its
+/// sizes are static.
+std::optional<double> bytes_if_folded(const Value& value);
+
 /// The results of a pure node over constants, whose facts are current; nothing if it can't be run
 /// or gives something other than tensors. A large result is a recipe, computed when it is read.
 std::optional<std::vector<Tensor>> fold(const Node& node, const Model& model);
