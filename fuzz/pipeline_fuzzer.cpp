@@ -34,7 +34,8 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     const auto simplify = [](Model& copy, const verify::Constraints& constraints) {
       return passes::simplify(copy, kCatalog, simplify_options(constraints)).journal;
     };
-    if (has_small_inputs(model)) {
+    // Verifying takes many times as long as the rest, so it gets a share of the inputs.
+    if (contents.size() % 8 == 0 && has_small_inputs(model)) {
       verify::rewrite_and_verify(model, simplify, {});
     } else {
       simplify(model, {});
