@@ -21,6 +21,9 @@ std::optional<int64_t> fixed_trip_count(const Node& loop) {
   }
   const Interval trips = fact_of(loop.input(0)).range;
   const Value* goes_on = body.outputs().front();
+  if (const Node* copy = goes_on->producer(); copy != nullptr && copy->is("Identity")) {
+    goes_on = copy->input(0);
+  }
   const bool may_stop = (loop.input(1) != nullptr && !is_true(loop.input(1))) ||
                         (goes_on != body.inputs()[1] && !is_true(goes_on));
   if (may_stop || trips.low != trips.high) return std::nullopt;

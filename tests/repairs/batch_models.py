@@ -143,6 +143,10 @@ STATIC = {
 
 # These rely on the batch being 1.
 STATIC_AT_ONE = {
+    "loop_that_changes_the_rank": """g (float[1,4] x) => (float[1,1,4] y)
+        <int64 n = {1}, int64[1] second = {1}> {
+        y = Loop(n, , x) <body = step (int64 i, bool go, state) => (bool on, next) {
+            on = Identity(go)  next = Unsqueeze(state, second) }> }""",
     "indices_from_a_loop": """g (float[1,4] x) => (float[1,2] y)
         <int64[1] flat = {-1}, int64 n = {2}, int64[1] front = {0}, int64[1] start = {1}> {
         where = Loop(n, , start) <body = step (int64 i, bool go, at) => (bool on, next) {
