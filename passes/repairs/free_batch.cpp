@@ -124,14 +124,14 @@ FreedModel free_batch(const Model& model, const std::optional<Batch>& batch) {
   Strings preparation = {"remove_dead_code", "fold_shapes", "inline_if", "inline_functions"};
   try {
     return free_after(preparation, model, batch);
-  } catch (const Error& obstacle) {
+  } catch (const Error&) {
     // Exporters build indices in loops and sequences, which hide even their rank.
     preparation.insert(preparation.end(), {"fold_constants", "unroll_loops", "dissolve_sequences"});
     try {
       return free_after(preparation, model, batch);
-    } catch (const Error&) {
-      throw obstacle;  // NOLINT(misc-throw-by-value-catch-by-reference)
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the first names the user's own node
     }
+    throw;
   }
 }
 
