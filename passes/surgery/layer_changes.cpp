@@ -55,18 +55,17 @@ void drop_unit_dilations(Site& site) {
   if (std::ranges::count(dilations, 1) == std::ssize(dilations)) site.erase("dilations");
 }
 
-/// Whether the standard's inference of this form of the pool gives its sizes; nothing if it can't
-/// tell.
-std::optional<bool> has_inferred_sizes(const Node& pool) {
-  const std::optional<Dims>& dims = fact_of(pool.output()).dims;
-  if (!dims || dims->size() < 2) return std::nullopt;
-  const auto shape = schema::infer_types(pool, shape::input_types(pool)).front().shape;
-  if (!shape || shape->size() != dims->size()) return std::nullopt;
-  for (size_t axis = 2; axis < dims->size(); ++axis) {
-    if (!(*shape)[axis].is_static() || !(*dims)[axis].is_constant()) return std::nullopt;
-    if ((*dims)[axis] != *(*shape)[axis].size) return false;
+/// By the standard's inference; nothing unless they are static.
+std::optional<Ints> pooled_sizes(const Node& pool) {
+  const std::vector<Type> types = schema::infer_types(pool, shape::input_types(pool));
+  if (types.empty() || !types.front().shape) return std::nullopt;
+  Ints sizes;
+  for (size_t index = 2; index < types.front().shape->size(); ++index) {
+    const Axis& axis = (*types.front().shape)[index];
+    if (!axis.is_static()) return std::nullopt;
+    sizes.push_back(*axis.size);
   }
-  return true;
+  return sizes;
 }
 
 void drop_idle_ceil_mode(Site& site) {
@@ -74,14 +73,15 @@ void drop_idle_ceil_mode(Site& site) {
   if (site.node().get<int64_t>("ceil_mode", 0) == 0) return;
   Node flooring = site.node();
   erase_attribute(flooring.attributes, "ceil_mode");
-  if (has_inferred_sizes(flooring).value_or(false)) site.erase("ceil_mode");
+  const std::optional<Ints> sizes = pooled_sizes(flooring);
+  if (sizes && sizes == pooled_sizes(site.node())) site.erase("ceil_mode");
 }
 
 /// Before opset 22, the standard counts a last window that starts in the padding.
 void expect_same_windows(Site& site) {
   Node older = site.node();
   older.opset = 21;
-  if (has_inferred_sizes(older).value_or(true)) return;
+  if (pooled_sizes(older) == pooled_sizes(site.node())) return;
   drop_idle_ceil_mode(site);
   if (site.node().get<int64_t>("ceil_mode", 0) != 0) {
     refuse("before opset 22 it would have a window that starts in the padding");

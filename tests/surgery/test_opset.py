@@ -114,7 +114,9 @@ CONVERTED = {
         13, 10, "y = Clip(x, l, h)", "Max Min", constants="float l = {1}, float h = {-1}"
     ),
     "idle_ceil_mode": case(12, 9, POOL.format("2, 2", "1, 1"), "MaxPool"),
-    "window_in_padding": case(22, 12, POOL.format("1, 1", "2, 3"), "MaxPool"),
+    "window_in_padding": case(
+        22, 12, POOL.format("1, 1", "2, 3"), "MaxPool", outputs="float[N,4,1,1] y"
+    ),
     "variance_axes": case(13, 18, "y = MeanVarianceNormalization(x)", "MeanVarianceNormalization"),
     "trilu": case(14, 11, "y = Trilu<upper = 0>(x)", "Where"),
     "layer_norm": case(
