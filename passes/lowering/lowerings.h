@@ -40,6 +40,9 @@ Outcome conv_transpose_by_conv(Node& node, Rewriter& rewriter);
 Outcome grid_sample_by_gathers(Node& node, Rewriter& rewriter);
 Outcome deform_conv_by_grid_sample(Node& node, Rewriter& rewriter);
 
+// regions.cpp
+Outcome roi_align_by_gathers(Node& node, Rewriter& rewriter);
+
 // control_flow.cpp
 Outcome unroll_counted_loop(Node& node, Rewriter& rewriter);
 Outcome if_by_where(Node& node, Rewriter& rewriter);

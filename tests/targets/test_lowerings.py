@@ -20,6 +20,11 @@ DEFORM = """g (float[N,4,%s,6] x, float[N,24,2,4] shift, float[N,12,2,4] mask, f
     float[6] b_) => (float[N,6,2,4] y) {
     y = DeformConv<group=2, offset_group=2, strides=[2,1], dilations=[2,2], pads=[0,1,1,1]>(
         x, w_, shift, b_, mask) }"""
+ROI_ALIGN = """g (float[2,3,H,5] x, float[3,4] noise) => (float[3,3,2,3] y)
+    <float[3,4] boxes = {0,0,6,3, -5,-4,13,9, 2,1,2,1}, int64[3] of = {1,0,1}> {
+    regions = Add(boxes, noise)
+    y = RoiAlign<output_height=2, output_width=3, spatial_scale=0.5, sampling_ratio=%s>(
+        x, regions, of) }"""
 CALL = """g (float[2] x) => (float[2] y) { y = %s(x) }
     <domain: "vendor", opset_import: ["": 18]> Own (a) => (b) { b = Sin(a) }"""
 
@@ -89,6 +94,7 @@ CASES = {
         ),
     ),
     "deform_conv_by_grid_sample": ("lacks DeformConv", DEFORM % 5, DEFORM % "H"),
+    "roi_align_by_gathers": ("lacks RoiAlign", ROI_ALIGN % 2, ROI_ALIGN % 0),
     "conv_transpose_by_conv": (
         "lacks ConvTranspose",
         one(
