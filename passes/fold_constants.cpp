@@ -65,7 +65,9 @@ Outcome fold_constants(Node& node, Rewriter& rewriter) {
   if (!rewrite::reads_only_constants(node)) return {};
   const std::string_view objection = shape::why_not_precomputed(node, rewriter.model());
   if (!objection.empty()) return declined(objection);
-  if (widens_compact_weights(node)) return declined("it would widen compact weights");
+  if (widens_compact_weights(node) && !rewriter.waives_budget) {
+    return declined("it would widen compact weights");
+  }
 
   const auto bytes = result_bytes(node);
   if (!bytes && !is_safe_to_try(node)) return declined("the size of its result is unknown");

@@ -12,9 +12,27 @@ namespace onnx_rewrite::passes::lowering {
 namespace {
 
 /// Those that may fail on some values although their operands have the right shapes.
-constexpr auto kPartial = std::to_array<std::string_view>(
-    {"Gather", "GatherElements", "GatherND", "Loop", "Mod", "ReverseSequence", "RoiAlign", "Scan",
-     "ScatterElements", "ScatterND", "NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"});
+constexpr auto kPartial = std::to_array<std::string_view>({"Gather",
+                                                           "GatherElements",
+                                                           "GatherND",
+                                                           "Loop",
+                                                           "Mod",
+                                                           "ReverseSequence",
+                                                           "RoiAlign",
+                                                           "Scan",
+                                                           "ScatterElements",
+                                                           "ScatterND",
+                                                           "Scatter",
+                                                           "TensorScatter",
+                                                           "MaxUnpool",
+                                                           "MaxRoiPool",
+                                                           "RotaryEmbedding",
+                                                           "CumSum",
+                                                           "GRU",
+                                                           "LSTM",
+                                                           "RNN",
+                                                           "NegativeLogLikelihoodLoss",
+                                                           "SoftmaxCrossEntropyLoss"});
 
 /// Whether running the node does no harm where the original would not have run it.
 bool cannot_fail(const Node* node) {
@@ -24,7 +42,7 @@ bool cannot_fail(const Node* node) {
   const bool has_fixed_parameter =
       node->subgraphs().empty() && node->input(1) != nullptr && node->input(1)->is_constant();
   const bool is_safe_pick = node->is("Gather") && has_fixed_parameter;
-  // Static sizes on both sides mean that inference has found the operands to fit.
+  // What then remains does not depend on the data, so verification finds it.
   return node->domain.empty() && (!is_partial || is_safe_pick) &&
          std::ranges::all_of(node->inputs(), is_solid) &&
          std::ranges::all_of(node->outputs(), is_solid);

@@ -233,7 +233,8 @@ Outcome gather_on_first_axis(Node& node, Rewriter& rewriter) {
   Value* indices = node.input(1);
   const auto sizes = solid_sizes(data);
   const auto index_sizes = solid_sizes(indices);
-  if (!sizes || !index_sizes) return declined("its sizes are not constant");
+  if (!sizes || !index_sizes || !solid_sizes(node.output()))
+    return declined("its sizes are not constant");
   const auto axis = shape::normalize_axis(node.get<int64_t>("axis", 0), std::ssize(*sizes));
   if (!axis || node.get<int64_t>("axis", 0) == 0) return {};
   const int64_t outer = element_count(std::span(*sizes).first(*axis));
@@ -243,7 +244,9 @@ Outcome gather_on_first_axis(Node& node, Rewriter& rewriter) {
 
   Builder build(rewriter, node);
   Value* picked = nullptr;
-  if (indices->is_constant() && outer * count <= kMaxMergedIndices) {
+  // Some runtimes hold indices in floats.
+  if (indices->is_constant() && count <= kMaxMergedIndices / outer &&
+      outer * size <= kMaxFloatIndex) {
     const Ints own = ops::to_ints(*indices->data);
     if (std::ranges::min(own) < -size || std::ranges::max(own) >= size) return {};
     const Tap rows = mapping(outer * count, [&](int64_t at) {

@@ -146,6 +146,7 @@ Outcome expand_by_product(Node& node, Rewriter& rewriter) {
 Outcome broadcast_at_one_rank(Node& node, Rewriter& rewriter) {
   const Fact& result = fact_of(node.output());
   if (!result.has_rank()) return declined("its rank is unknown");
+  if (node.opset < 7) return declined("it broadcasts in the old way");
   const size_t rank = std::max<size_t>(result.dims->size(), 2);
   Builder build(rewriter, node);
   Values operands = node.inputs();

@@ -88,7 +88,8 @@ Outcome conv_transpose_by_conv(Node& node, Rewriter& rewriter) {
   const auto weight_sizes = solid_sizes(node.input(1));
   const auto result = solid_sizes(node.output());
   const auto groups = node.get<int64_t>("group", 1);
-  if (!window || !sizes || !weight_sizes || !result || groups < 1) {
+  if (!window || !sizes || !weight_sizes || !result || groups < 1 ||
+      weight_sizes->size() != sizes->size()) {
     return declined("its sizes are not constant");
   }
   if (node.get<std::string>("auto_pad", "NOTSET").starts_with("SAME") ||

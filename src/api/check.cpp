@@ -44,9 +44,13 @@ Problems repair(Model& model) {
   RewriteResult unused;
   const Model before = clone(model);
   Repairer repairer(options, catalog, [](const Model&) { return verify::Options(); }, unused);
-  repairer.repair(model);
-
-  Problems problems = repairer.faults();
+  Problems problems;
+  try {
+    repairer.repair(model);
+  } catch (const Error& beyond_repair) {
+    problems.push_back({Problem::Kind::Shape, beyond_repair.what()});
+  }
+  append(problems, repairer.faults());
   for (Problem& problem : problems) {
     const Node* node = mentioned_node(before, problem.message);
     if (node == nullptr) continue;
@@ -111,11 +115,10 @@ void check_loaded(const io::Source& source, const RewriteOptions& options, io::S
   declare_input_shapes(model, options);
   shape::infer(model);
   append(result.problems, find_invalid_nodes(model));
-  const bool is_valid = std::ranges::all_of(
-      result.problems, [](const Problem& problem) { return problem.fix.has_value(); });
   Model repaired = clone(model);
   append(result.problems, repair(repaired));
-  if (is_valid) try_to_run(repaired, result);
+  const auto has_fix = [](const Problem& problem) { return problem.fix.has_value(); };
+  if (std::ranges::all_of(result.problems, has_fix)) try_to_run(repaired, result);
   append(result.problems, find_stale_shapes(model));
   if (target != nullptr) {
     append(result.problems, find_target_problems(source, options, survey, *target));

@@ -127,10 +127,11 @@ void suggest_static_shapes(const io::Source& source, RewriteOptions options, con
   std::string flags = "--target " + options.target;
   bool is_dynamic = false;
   for (const Value* input : model.graph->inputs()) {
-    if (is_static(input->declared)) continue;
     if (!input->declared.shape || options.rename_identifiers == Renaming::All) return;
-    is_dynamic = true;
-    flags += ' ' + shape_flag(*input);
+    if (!is_static(input->declared)) {
+      is_dynamic = true;
+      flags += ' ' + shape_flag(*input);
+    }
     std::vector<Axis>& shape = options.input_shapes[input->name] = *input->declared.shape;
     for (Axis& axis : shape) {
       if (!axis.is_static()) axis = {&axis == shape.data() ? 1 : kTrialSize};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "ir/error.h"
 #include "ir/fact.h"
 #include "schema/schema.h"
 #include "target/target.h"
@@ -83,6 +84,10 @@ bool is_limited(const Limit& limit, Node& node, rewrite::Rewriter& rewriter) {
   try {
     return rewrite::matches(limit.form, node, rewriter);
   } catch (const TooComplex&) {
+    return true;
+  } catch (const Error&) {
+    // Unless the node is malformed, the mistake is in the target's file.
+    if (!schema::find_violation(node, std::vector<DataType>(node.inputs().size()))) throw;
     return true;
   }
 }

@@ -68,6 +68,18 @@ def test_a_split_that_overshoots(problems):
     assert outline(problems(model)) == [("shape", "cut", "")]
 
 
+def test_a_split_beyond_repair_is_listed_too(problems):
+    model = model_of("""g (float[2,5] x) => (float[2,?] a, float[2,?] b) <int64[2] s = {2, 2}> {
+        [cut] a, b = Split<axis=1>(x, s) }""")
+    assert outline(problems(model)) == [("shape", "cut", None)]
+
+
+def test_a_malformed_node_does_not_upset_a_limit(problems):
+    model = model_of("""g (float[1,1,4,4] x) => (float[] y) {
+        y = MaxPool<kernel_shape=[2,2], dilations=2>(x) }""")
+    assert outline(problems(model, "--target", "opencv"))[0] == ("structure", "y", None)
+
+
 def test_static_shapes_are_suggested_only_where_they_help(problems):
     model = model_of("""g (float[N,3,H,W] x, float[N,2,2,2] grid) => (float[] y, int64[] z) {
         [sample] y = GridSample(x, grid) [find] z = NonZero(x) }""")
