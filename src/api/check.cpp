@@ -93,6 +93,12 @@ Problems find_target_problems(const io::Source& source, const RewriteOptions& op
       survey.has_initializers ? io::ConstantForm::Initializers : io::ConstantForm::Nodes,
       survey.loaded->had_external_data};
   Problems problems = find_unmet_needs(model, target, form);
+  // A rewrite writes only tensors, so this can be wrong with the input alone.
+  if (survey.has_bare_constants && target.needs.contains(target::Need::TensorConstants)) {
+    problems.push_back({.kind = Problem::Kind::Target,
+                        .message = target.runtime + ": it misreads a Constant that holds no tensor",
+                        .fix = "--target " + target.name});
+  }
   std::vector<RefusedNode> refused = find_refused_nodes(model, target);
   const auto left = refused.empty() ? std::nullopt : rehearse(source, options);
   for (auto& [origin, problem] : refused) {

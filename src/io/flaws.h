@@ -32,6 +32,8 @@ struct Survey {
   /// it from loading even so.
   std::optional<LoadedModel> loaded = std::nullopt;
   bool has_initializers = false;
+  /// A Constant of the main graph holds numbers, as `value_ints` does, in place of a tensor.
+  bool has_bare_constants = false;
 };
 
 /// Loads a model without stopping at its first flaw. Throws Error if the file is no model at all.

@@ -177,6 +177,10 @@ Survey survey_model(const Source& source) {
   return in_file(source.path, [&] {
     ParsedFile file(source);
     Survey survey = {.has_initializers = file.graph().initializer_size() > 0};
+    for (const onnx::NodeProto& node : file.graph().node()) {
+      survey.has_bare_constants |= node.op_type() == "Constant" && node.attribute_size() == 1 &&
+                                   node.attribute(0).name().starts_with("value_");
+    }
     patch_names(file.graph(), survey.flaws);
     try {
       survey.loaded = file.take(InitializerInputs::Auto);

@@ -108,6 +108,7 @@ class TargetParser {
         {"no_other_imports", Need::NoOtherImports},
         {"one_file", Need::OneFile},
         {"static_shapes", Need::StaticShapes},
+        {"tensor_constants", Need::TensorConstants},
         {"value_info", Need::ValueInfo},
         {"no_unused_inputs", Need::NoUnusedInputs},
         {"computed_outputs", Need::ComputedOutputs}};

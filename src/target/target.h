@@ -23,6 +23,7 @@ enum class Need : uint8_t {
   ValueInfo,
   Identifiers,
   ConstantNodes,
+  TensorConstants,
   OneFile,
   NoFunctions,
   NoOtherImports,

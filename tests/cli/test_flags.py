@@ -75,7 +75,7 @@ def test_progress_shows_on_a_terminal(binary, model, out):
 def test_list_passes(tool, tmp_path):
     rules = write_rules(tmp_path / "mine.rules", my_rule="Abs(Abs(x)) => Abs(x)")
     lines = tool("--list-passes", "--rules", rules).stdout.splitlines()
-    entries = [re.fullmatch(r"(\w+) +(pass|rule|repair) +(\S.*)", line) for line in lines]
+    entries = [re.fullmatch(r"(\w+) +(pass|rule|repair|lowering) +(\S.*)", line) for line in lines]
     assert all(entries)
     kinds = {entry[1]: entry[2] for entry in entries}
     assert (kinds["my_rule"], kinds["fold_constants"]) == ("rule", "pass")

@@ -97,6 +97,16 @@ def test_a_need_is_found_and_met(need, tool, problems, target, tmp_path):
     assert problems(result, "--target", own) == []
 
 
+def test_a_constant_without_a_tensor_is_found_and_met(fit, problems, tmp_path):
+    model = model_of("""g (int64[2] x) => (int64[2] y) {
+        k = Constant<value_ints=[1, 2]>() y = Add(x, k) }""")
+    assert [found["fix"] for found in problems(model, "--target", "opencv5")] == [
+        "--target opencv5"
+    ]
+    fit(model, "opencv5", "--constants", "nodes")
+    assert problems(tmp_path / "out.onnx", "--target", "opencv5") == []
+
+
 def test_static_shapes_are_asked_for(fit):
     model = model_of("g (float[N,4] x) => (float[N,4] y) { y = Relu(x) }")
     assert fit(model, "wonnx", status=1)["problems"][0]["fix"] == "--input-shape x:SIZE,4"

@@ -193,6 +193,13 @@ Item outputs(Arguments arguments, const Node& /*root*/) {
   return node != nullptr ? Item(Dim(std::ssize(node->outputs()))) : Unknown();
 }
 
+Item occurrences(Arguments arguments, const Node& root) {
+  const auto* op_type = arguments[0].as<std::string>();
+  if (op_type == nullptr) fail("expected the name of an operator");
+  const auto is_one = [&](const Node* node) { return node->is(*op_type); };
+  return Dim(std::ranges::count_if(root.graph().nodes(), is_one));
+}
+
 Item inputs(Arguments arguments, const Node& /*root*/) {
   const Node* node = value(arguments[0]).producer();
   if (node == nullptr) return Unknown();
@@ -228,6 +235,7 @@ constexpr auto kFunctions = std::to_array<BuiltinFunction>({
     {"users", 1, users},
     {"producer", 1, producer},
     {"outputs", 1, outputs},
+    {"occurrences", 1, occurrences},
     {"inputs", 1, inputs},
     {"input", 2, input},
     {"pad_amounts", 1, pad_amounts},
