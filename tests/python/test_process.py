@@ -100,6 +100,15 @@ busy.wait()"""
     assert python("-c", script, path).stderr == ""
 
 
+@pytest.fixture
+def interruptible():
+    """A test run that was started in the background inherits an ignored SIGINT."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("interruptible")
 def test_ctrl_c_ends_a_rewrite_and_keeps_working(proto, out, on_stage):
     onnx_rewrite.rewrite(proto, out)
     with pytest.raises(KeyboardInterrupt):

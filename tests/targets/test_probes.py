@@ -24,7 +24,8 @@ def test_probe(runtime, seed, runner, fit, problems, ort_session, tmp_path):
     assert report["written"] == (report["problems"] == [])
 
     found = problems(tmp_path / "in.onnx", "--target", runtime)
-    assert report["written"] == all(problem["fix"] is not None for problem in found)
+    # A fix may ask for more, such as static shapes.
+    assert report["written"] == all(problem["fix"] == f"--target {runtime}" for problem in found)
     if not found:
         assert runner(runtime).fault(tmp_path / "in.onnx", feed, expected) is None
     if report["written"]:
