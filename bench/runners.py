@@ -44,7 +44,8 @@ def run_opencv(path: Path, feed: Feed) -> list[Array]:
     for name, array in feed.items():
         # Release 4 computes everything in float32, and the bindings take a third axis for channels.
         blob = array.astype(np.float32) if cv2.__version__.startswith("4") else array
-        net.setInput(cv2.Mat(blob, wrap_channels=False), name)
+        matrix = cv2.Mat(blob, wrap_channels=False)  # type: ignore[no-untyped-call]
+        net.setInput(matrix, name)
     return list(net.forward(output_names(path)))
 
 

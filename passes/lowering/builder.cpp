@@ -33,8 +33,9 @@ Value* Builder::swap_axes(Value* value, size_t first, size_t second) {
 }
 
 Value* Builder::slice(Value* value, size_t axis, int64_t start, int64_t end) {
-  return add("Slice", {value},
-             {{"starts", Ints{start}}, {"ends", Ints{end}}, {"axes", Ints{int64_t(axis)}}});
+  return add(
+      "Slice", {value},
+      {{"starts", Ints{start}}, {"ends", Ints{end}}, {"axes", Ints{static_cast<int64_t>(axis)}}});
 }
 
 Value* Builder::gather(Value* value, size_t axis, const Ints& indices) {

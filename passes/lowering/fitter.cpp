@@ -80,8 +80,8 @@ bool Fitter::is_no_setback(const Node& added, rewrite::Edit& edit) {
   // A refused node may be rebuilt, as when a BatchNormalization is folded into it, or give way to
   // an operator that the target has. One that a lowering made may not: that could undo it.
   return std::ranges::any_of(edit.balance().freed_nodes, [&](Node* old) {
-    const bool is_successor = old->op_type == added.op_type ||
-                              (!target_.has(old->op_type) && target_.has(added.op_type));
+    const bool is_successor =
+        old->op_type == added.op_type || (!target_.has(old->op_type) && target_.has(added.op_type));
     return is_successor && !ancestries_.contains(old->id()) &&
            target::refuses(target_, *old, rewriter_);
   });

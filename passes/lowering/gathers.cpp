@@ -85,7 +85,7 @@ std::optional<std::vector<double>> resize_scales(const Node& node) {
   if (const auto* scales = node.find<Floats>("scales")) return {{scales->begin(), scales->end()}};
   const Value* given = node.input(node.is("Resize") && node.opset >= 11 ? 2 : 1);
   if (given != nullptr && !given->is_constant()) return std::nullopt;
-  const auto listed = given != nullptr ? ops::to_doubles(*given->data) : std::vector<double>();
+  auto listed = given != nullptr ? ops::to_doubles(*given->data) : std::vector<double>();
   const auto* axes = node.find<Ints>("axes");
   if (listed.empty() || axes == nullptr) return listed;
   const int64_t rank = fact_of(node.input(0)).rank();

@@ -106,16 +106,16 @@ class Direction {
 };
 
 bool is_plain(const Node& node) {
-  const auto has = [&](const char* name) { return find_attribute(node.attributes, name); };
   const Strings usual = node.is("RNN") ? Strings{"Tanh"} : Strings{"Sigmoid", "Tanh", "Tanh"};
   const size_t each = node.is("GRU") ? 2 : usual.size();
   const auto activations = node.get<Strings>("activations", {});
   for (size_t at = 0; at < activations.size(); ++at) {
     if (activations[at] != usual[at % each]) return false;
   }
-  return !has("clip") && node.get<int64_t>("layout", 0) == 0 &&
-         node.get<int64_t>("input_forget", 0) == 0 && node.input(4) == nullptr &&
-         node.input(7) == nullptr && fact_of(node.input(0)).type == DataType::Float;
+  return find_attribute(node.attributes, "clip") == nullptr &&
+         node.get<int64_t>("layout", 0) == 0 && node.get<int64_t>("input_forget", 0) == 0 &&
+         node.input(4) == nullptr && node.input(7) == nullptr &&
+         fact_of(node.input(0)).type == DataType::Float;
 }
 
 }  // namespace

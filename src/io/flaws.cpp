@@ -1,5 +1,7 @@
 #include "io/flaws.h"
 
+#include <fmt/format.h>
+
 #include <unordered_set>
 
 #include "io/proto.h"

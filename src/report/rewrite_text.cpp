@@ -71,7 +71,8 @@ Lines renamed_lines(const Renamed& renamed) {
 
 Lines precision_lines(const Precision& precision, size_t most) {
   Lines kept;
-  for (const auto& [node, reason] : precision.kept) kept.push_back(node + ": " + reason);
+  for (const auto& [node, reason] : precision.kept)
+    kept.push_back(fmt::format("{}: {}", node, reason));
   Lines lines = cut_short(std::move(kept), most);
   const std::string error =
       precision.largest_error

@@ -24,7 +24,7 @@ bool starts_uniform(const Tensor& tensor) {
   return values[0] == values[1];
 }
 
-std::optional<double> uniform_value(const Tensor& tensor) {
+std::optional<double> uniform_element(const Tensor& tensor) {
   const DataType type = tensor.type();
   const bool is_real = is_float(type) || is_integer(type) || type == DataType::Bool;
   if (!is_real || tensor.count() == 0 || !starts_uniform(tensor)) return std::nullopt;
@@ -56,7 +56,7 @@ Item item_of(const AttributeValue& attribute) {
   }
   const auto* tensor = std::get_if<Tensor>(&attribute);
   const auto number =
-      tensor != nullptr && tensor->count() == 1 ? uniform_value(*tensor) : std::nullopt;
+      tensor != nullptr && tensor->count() == 1 ? uniform_element(*tensor) : std::nullopt;
   return number ? Item(*number) : Unknown();
 }
 
@@ -90,7 +90,7 @@ std::optional<Ints> as_ints(const Item& item) {
 }
 
 std::optional<double> uniform_value(const Value& value) {
-  if (value.is_constant()) return uniform_value(*value.data);
+  if (value.is_constant()) return uniform_element(*value.data);
   const Interval range = fact_of(&value).range;
   if (range.low == range.high && std::abs(static_cast<double>(range.low)) < kExactIntegers) {
     return range.low;
@@ -99,7 +99,7 @@ std::optional<double> uniform_value(const Value& value) {
   if (producer == nullptr || producer->has_attribute_reference()) return std::nullopt;
   if (producer->is("Expand") && producer->input(0) != nullptr &&
       producer->input(0)->is_constant()) {
-    return uniform_value(*producer->input(0)->data);
+    return uniform_element(*producer->input(0)->data);
   }
   if (!producer->is("ConstantOfShape")) return std::nullopt;
   const Attribute* fill = find_attribute(producer->attributes, "value");
