@@ -57,10 +57,6 @@ include(cmake/page.cmake)
 add_layer(api src/api USES passes verify report)
 target_compile_definitions(api PRIVATE ONNX_REWRITE_VERSION="${PROJECT_VERSION}")
 
-# Little time is spent in these, so they are optimised less and compile sooner.
-file(GLOB seldom_run passes/lowering/*.cpp passes/surgery/*.cpp src/report/*.cpp src/target/*.cpp)
-set_source_files_properties(${seldom_run} PROPERTIES COMPILE_OPTIONS -O1)
-
 embed_files(passes builtin_rule_files patterns/*.rules)
 embed_files(passes builtin_lowering_files patterns/lowering/*.rules)
 embed_files(target builtin_target_files targets/*.target)

@@ -20,7 +20,7 @@ constexpr size_t kMaxItems = 12;
 constexpr size_t kMaxPlaces = 3;
 constexpr size_t kMaxValueCharacters = 120;
 
-std::string describe(const diff::WeightChange& weight) {
+std::string phrase_of(const diff::WeightChange& weight) {
   if (!weight.before || !weight.after) {
     return fmt::format("{}: {}, which nothing reads, was {}",
                        weight.before ? *weight.before : *weight.after, weight.type,
@@ -79,7 +79,7 @@ class Printer {
       return weight.relative_change.value_or(2);
     });
     for (size_t index = 0; index < shown(weights.size(), kMaxItems); ++index) {
-      line("  " + describe(weights[index]));
+      line("  " + phrase_of(weights[index]));
     }
     note_rest(weights.size(), kMaxItems, "weight");
   }

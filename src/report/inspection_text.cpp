@@ -63,7 +63,7 @@ std::string type_of(const PortSummary& port) {
   return fmt::format("{}[{}]", port.type, fmt::join(sizes, ","));
 }
 
-std::string describe(const MultiplyAccumulates& macs) {
+std::string work_phrase(const MultiplyAccumulates& macs) {
   std::string text = macs.count ? with_commas(*macs.count) : macs.expression;
   if (!macs.count && (text.empty() || text.size() > kMaxCharacters)) {
     text = "depend on dynamic axes; --input-shape or --dim gives a number";
@@ -123,7 +123,7 @@ std::vector<Strings> overview_of(const Inspection& model) {
       {"nodes", with_commas(static_cast<int64_t>(model.figures.nodes))},
       {"parameters", fmt::format("{} ({})", with_commas(model.parameters.elements),
                                  human_size(model.parameters.bytes))},
-      {"multiply-accumulates", describe(model.multiply_accumulates)}};
+      {"multiply-accumulates", work_phrase(model.multiply_accumulates)}};
   if (!model.functions.empty()) {
     rows.push_back({"functions", shortened(fmt::format("{}", fmt::join(model.functions, ", ")))});
   }
