@@ -102,12 +102,23 @@ Problems find_target_problems(const io::Source& source, const RewriteOptions& op
   std::vector<RefusedNode> refused = find_refused_nodes(model, target);
   const auto left = refused.empty() ? std::nullopt : rehearse(source, options);
   for (auto& [origin, problem] : refused) {
-    if (left && !left->contains({problem.node, problem.op_type})) {
+    if (left && !left->has_node_of(problem)) {
       problem.fix = "--target " + target.name;
     }
     problems.push_back(std::move(problem));
   }
-  if (left && !left->empty()) suggest_static_shapes(source, options, model, problems);
+  if (!left) return problems;
+  if (!left->nodes.empty()) suggest_static_shapes(source, options, model, problems);
+  // The fix may bring a problem of its own, as when it leaves an input unread.
+  for (Problem problem : left->of_the_model) {
+    const auto known = std::ranges::find(problems, problem.message, &Problem::message);
+    if (known != problems.end()) {
+      known->fix = problem.fix;
+    } else {
+      problem.message += ", once it is rewritten";
+      problems.push_back(std::move(problem));
+    }
+  }
   return problems;
 }
 

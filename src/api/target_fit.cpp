@@ -144,13 +144,13 @@ void suggest_static_shapes(const io::Source& source, RewriteOptions options, con
   if (!left) return;
   for (Problem& problem : problems) {
     const bool is_open = problem.kind == Problem::Kind::Target && !problem.fix;
-    if (is_open && !problem.op_type.empty() && !left->contains({problem.node, problem.op_type})) {
+    if (is_open && !problem.op_type.empty() && !left->has_node_of(problem)) {
       problem.fix = flags;
     }
   }
 }
 
-std::optional<NodeNames> rehearse(const io::Source& source, RewriteOptions options) {
+std::optional<Leftovers> rehearse(const io::Source& source, RewriteOptions options) {
   options.verify = VerifyLevel::None;
   options.strict = false;
   options.external_data = false;
@@ -158,9 +158,13 @@ std::optional<NodeNames> rehearse(const io::Source& source, RewriteOptions optio
   options.progress = {};
   try {
     io::EncodedModel unused;
-    NodeNames left;
+    Leftovers left;
     for (const Problem& problem : rewrite_in_memory(source, unused, options).problems) {
-      left.emplace(problem.node, problem.op_type);
+      if (problem.op_type.empty()) {
+        left.of_the_model.push_back(problem);
+      } else {
+        left.nodes.emplace(problem.node, problem.op_type);
+      }
     }
     return left;
   } catch (const Error&) {

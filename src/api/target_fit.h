@@ -38,11 +38,19 @@ class TargetFit {
 
 std::string untested_warning(const target::Target& target);
 
-/// The name and the operator of each.
-using NodeNames = std::set<std::pair<std::string, std::string>>;
+/// What a rewrite would leave refused.
+struct Leftovers {
+  /// The name and the operator of each.
+  std::set<std::pair<std::string, std::string>> nodes;
+  report::Problems of_the_model;
 
-/// The nodes that a rewrite would leave refused; nothing if it would fail. It verifies nothing.
-std::optional<NodeNames> rehearse(const io::Source& source, RewriteOptions options);
+  bool has_node_of(const report::Problem& problem) const {
+    return nodes.contains({problem.node, problem.op_type});
+  }
+};
+
+/// Nothing if the rewrite would fail. It verifies nothing.
+std::optional<Leftovers> rehearse(const io::Source& source, RewriteOptions options);
 
 /// Finds out by a trial which of a target's problems go away once the inputs of `model` have static
 /// shapes, and gives those that fix.
