@@ -8,6 +8,7 @@ dependencies:
   - ninja
   - libonnx=1.22
   - libprotobuf
+  - libabseil
   - cli11
   - fmt
   - spdlog>=1.15

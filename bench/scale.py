@@ -2,14 +2,17 @@
 """Shows how time and memory grow with ten times the nodes, for many shapes of graph.
 
 Each graph is rewritten at --nodes and at a tenth of that, with and without verification, on one
-thread. Time is processor time, and the best of several rounds counts. Exits 1 if a run fails or a
-ratio is over --limit.
+thread. Time is processor time. The smaller graph is run before and after the larger, and its mean
+counts. Of several rounds, the one with the median ratio is shown. Exits 1 if a run fails or a ratio
+is over --limit.
 """
 
 import argparse
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
+from statistics import mean
 
 import onnx
 from meter import DEFAULT_TOOL, Usage, measure, print_header, print_row
@@ -18,10 +21,18 @@ from scale_graphs import GRAPHS, QUADRATIC_TO_RUN, make_model
 MODES = {"none": ["--verify", "none"], "verified": []}
 
 
-def best_run(model: Path, mode: str, options: argparse.Namespace) -> Usage:
-    command = [options.tool, model, model.with_suffix(".out"), "--threads", "1", *MODES[mode]]
-    runs = [measure(command, timeout=options.timeout) for _ in range(options.rounds)]
-    return min(runs, key=lambda run: (run.status == 0, run.cpu_seconds))
+def run_round(models: list[Path], mode: str, options: argparse.Namespace) -> tuple[Usage, Usage]:
+    """Short runs vary the most, and a machine's speed drifts, so they surround the long one."""
+
+    def run(model: Path) -> Usage:
+        command = [options.tool, model, model.with_suffix(".out"), "--threads", "1", *MODES[mode]]
+        return measure(command, timeout=options.timeout)
+
+    small, large = models
+    runs = [run(model) for model in (small, small, large, small, small)]
+    long_run = runs.pop(2)
+    worst = max(runs, key=lambda usage: abs(usage.status))
+    return replace(worst, cpu_seconds=mean(usage.cpu_seconds for usage in runs)), long_run
 
 
 def compare(name: str, folder: Path, options: argparse.Namespace) -> bool:
@@ -34,12 +45,14 @@ def compare(name: str, folder: Path, options: argparse.Namespace) -> bool:
         if mode == "verified" and name in QUADRATIC_TO_RUN:
             cells += ["not run", "not run"]
             continue
-        small, large = (best_run(model, mode, options) for model in models)
-        if failed := next((run for run in (small, large) if run.status != 0), None):
+        rounds = [run_round(models, mode, options) for _ in range(options.rounds)]
+        if failed := next((run for pair in rounds for run in pair if run.status != 0), None):
             print(f"{name}, {mode}: {failed.complaint()}", file=sys.stderr)
             cells += ["failed", "failed"]
             passed = False
             continue
+        rounds.sort(key=lambda pair: pair[1].cpu_seconds / pair[0].cpu_seconds)
+        small, large = rounds[len(rounds) // 2]
         time, memory = large.cpu_seconds / small.cpu_seconds, large.peak_mb / small.peak_mb
         cells.append(f"{large.cpu_seconds:.2f} s ({time:.1f})")
         cells.append(f"{large.peak_mb:.0f} MB ({memory:.1f})")

@@ -222,3 +222,11 @@ def many_calls(nodes: int) -> str:
     return (
         chain(nodes, "OUT = local.f(IN)") + header + "f (a) => (c) { b = Identity(a) c = Sin(b) }"
     )
+
+
+@family
+def many_functions(nodes: int) -> str:
+    header = '<domain: "local", opset_import: ["": 18]>'
+    body = "(a) => (c) { b = Identity(a) c = Sin(b) }"
+    functions = "\n".join(f"{header} f{at} {body}" for at in range(nodes // 3))
+    return chain(nodes // 3, "OUT = local.f@(IN)") + functions

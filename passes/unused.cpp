@@ -43,7 +43,7 @@ void drop_functions_no_longer_called(Model& model, const std::set<const Graph*>&
   for (size_t count = 0; count != model.functions.size();) {
     count = model.functions.size();
     const std::set<const Graph*> called = called_bodies(model);
-    std::erase_if(model.functions, [&](const Function& function) {
+    model.functions.erase_if([&](const Function& function) {
       return called_before.contains(function.body.get()) && !called.contains(function.body.get());
     });
   }

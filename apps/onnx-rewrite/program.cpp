@@ -49,11 +49,13 @@ ExitCode dispatch(Strings arguments) {
   return actions.at(chosen.empty() ? &program : chosen.front())();
 }
 
-/// By default glibc returns each large tensor to the kernel, and the next one pays for fresh pages.
 void tune_allocator() {
 #ifdef __GLIBC__
+  // By default each large tensor goes back to the kernel, and the next one pays for fresh pages.
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 64 << 20);
+  // Small blocks are merged as they are freed, and not later, when they have left the cache.
+  mallopt(M_MXFAST, 0);
 #endif
 }
 

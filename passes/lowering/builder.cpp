@@ -1,9 +1,9 @@
 #include "passes/lowering/builder.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "ops/convert.h"
+#include "passes/integers_between.h"
 #include "passes/reshaping.h"
 
 namespace onnx_rewrite::passes::lowering {
@@ -27,7 +27,7 @@ Value* Builder::swap_axes(Value* value, size_t first, size_t second) {
     refuse("a rank is unknown");
     return value;
   }
-  Ints order = counting(fact.rank());
+  Ints order = integers_between(0, fact.rank());
   std::swap(order[first], order[second]);
   return transpose(value, order);
 }
@@ -77,12 +77,6 @@ std::optional<Ints> solid_sizes(const Value* value) {
 
 Dims as_dims(std::span<const int64_t> sizes) {
   return {sizes.begin(), sizes.end()};
-}
-
-Ints counting(int64_t count) {
-  Ints numbers(static_cast<size_t>(count));
-  std::iota(numbers.begin(), numbers.end(), 0);
-  return numbers;
 }
 
 }  // namespace onnx_rewrite::passes::lowering

@@ -35,7 +35,5 @@ class Builder : public rewrite::Edit {
 /// Nothing unless all sizes are constant and none is zero.
 std::optional<Ints> solid_sizes(const Value* value);
 Dims as_dims(std::span<const int64_t> sizes);
-/// 0, 1, ... count - 1
-Ints counting(int64_t count);
 
 }  // namespace onnx_rewrite::passes::lowering

@@ -7,6 +7,7 @@
 #include "eval/evaluator.h"
 #include "ir/error.h"
 #include "ops/convert.h"
+#include "passes/integers_between.h"
 #include "passes/lowering/builder.h"
 #include "passes/lowering/lowerings.h"
 #include "shape/parameters.h"
@@ -48,7 +49,7 @@ struct Tap {
 using Taps = std::vector<Tap>;
 
 Tap mapping(int64_t count, const std::function<int64_t(int64_t)>& source_of) {
-  Tap tap = {counting(count)};
+  Tap tap = {integers_between(0, count)};
   for (int64_t& index : tap.indices) index = source_of(index);
   return tap;
 }
@@ -61,7 +62,7 @@ std::optional<Taps> slice_taps(const Node& node, size_t axis, int64_t to) {
   const auto sliced = shape::sliced_axes(node);
   if (!sliced) return std::nullopt;
   const auto own = std::ranges::find(*sliced, axis, &shape::SlicedAxis::axis);
-  if (own == sliced->end()) return Taps{{counting(to)}};
+  if (own == sliced->end()) return Taps{{integers_between(0, to)}};
   if (!own->start || !own->start->is_constant()) return std::nullopt;
   return Taps{mapping(to, [&](int64_t at) { return own->start->offset() + at * own->step; })};
 }
@@ -268,7 +269,7 @@ Outcome move_by_flat_gather(Node& node, Rewriter& rewriter) {
   if (std::max(count, element_count(*result)) > kMaxTableSize) {
     return declined("its table would be too large");
   }
-  Data inputs = {Tensor::of(*sizes, counting(count))};
+  Data inputs = {Tensor::of(*sizes, integers_between(0, count))};
   for (const Value* parameter : std::span(node.inputs()).subspan(1)) {
     if (parameter == nullptr || !parameter->is_constant()) {
       return declined("the positions that it reads are not constant");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "passes/integers_between.h"
 #include "passes/lowering/builder.h"
 #include "passes/lowering/lowerings.h"
 #include "passes/reshaping.h"
@@ -45,7 +46,7 @@ Outcome layout_by_reshape(Node& node, Rewriter& rewriter) {
 Outcome transpose_by_swaps(Node& node, Rewriter& rewriter) {
   const Fact& data = fact_of(node.input(0));
   if (!data.has_rank()) return declined("its rank is unknown");
-  Ints current = counting(data.rank());
+  Ints current = integers_between(0, data.rank());
   const Ints order = node.get<Ints>("perm", Ints(current.rbegin(), current.rend()));
   if (!std::ranges::is_permutation(order, current)) return {};
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "passes/integers_between.h"
 #include "passes/lowering/builder.h"
 #include "passes/lowering/lowerings.h"
 
@@ -36,7 +37,7 @@ Neighbours neighbours_along(Builder& build, const Node& node, int64_t column, Va
 
   const int64_t count = std::max(sizes[1], sizes[2]);
   std::vector<double> shares;
-  for (const int64_t sample : counting(count)) {
+  for (const int64_t sample : integers_between(0, count)) {
     shares.push_back((static_cast<double>(sample) + 0.5) / static_cast<double>(count));
   }
   Value* position = binary("Mul", length, build.table({1, count}, shares, DataType::Float));

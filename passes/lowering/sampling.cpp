@@ -1,5 +1,6 @@
 // Lowerings of the operators that read an image between its pixels.
 
+#include "passes/integers_between.h"
 #include "passes/lowering/builder.h"
 #include "passes/lowering/lowerings.h"
 
@@ -84,7 +85,7 @@ Outcome grid_sample_by_gathers(Node& node, Rewriter& rewriter) {
   const Between x = locate(build, node, 0, (*image)[3]);
   const Between y = locate(build, node, 1, (*image)[2]);
   std::vector<double> starts;
-  for (const int64_t sample : counting(batch)) {
+  for (const int64_t sample : integers_between(0, batch)) {
     starts.push_back(static_cast<double>(sample * plane + row + 1));
   }
   Value* corner = build.add("Add", {build.affine(y.low, static_cast<double>(row), 0), x.low});

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "passes/integers_between.h"
 #include "passes/lowering/builder.h"
 #include "passes/lowering/lowerings.h"
 
@@ -51,7 +52,7 @@ Value* spread(Builder& build, Value* value, Ints& sizes, size_t axis, int64_t st
 /// From [in, out / groups, kernel...] to [out, in / groups, kernel...], mirrored.
 Value* weight_for_conv(Builder& build, Value* weight, Ints sizes, int64_t groups) {
   const int64_t taps = element_count(std::span(sizes).subspan(2));
-  Ints mirrored = counting(taps);
+  Ints mirrored = integers_between(0, taps);
   std::ranges::reverse(mirrored);
   weight = build.reshape(weight, {groups, sizes[0] / groups, sizes[1], taps});
   weight = build.swap_axes(build.gather(weight, 3, mirrored), 1, 2);

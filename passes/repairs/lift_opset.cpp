@@ -19,7 +19,7 @@ namespace onnx_rewrite::passes {
 namespace {
 
 bool is_legacy(const Graph* root) {
-  return root->opset() > 0 && root->opset() < kLiftedOpset;
+  return root->opset() > 0 && root->opset() < kOldestOpset;
 }
 
 int64_t rank_of(const Node& node, size_t input) {
@@ -226,7 +226,7 @@ void lift_graph(Graph& graph, const Model& model) {
     for (Graph* body : node->subgraphs()) lift_graph(*body, model);
     if (!node->domain.empty()) continue;
     if (const Change* change = change_of(*node)) change->lift(*node);
-    node->opset = kLiftedOpset;
+    node->opset = kOldestOpset;
     if (node->erased()) continue;
     for (const Value* input : node->inputs()) infer_if_new(input, model);
     shape::infer_node(*node, model);
@@ -252,7 +252,7 @@ Model lift_opset(const Model& legacy) {
   shape::infer(model);
   for (Graph* root : model.roots()) {
     if (!is_legacy(root)) continue;
-    root->opsets()[""] = kLiftedOpset;
+    root->opsets()[""] = kOldestOpset;
     lift_graph(*root, model);
   }
   return model;

@@ -48,17 +48,11 @@ const Change* next_change(const Node& node, int target) {
   return found;
 }
 
-bool is_at_default(const Attribute& attribute, const schema::Operator* source) {
-  const Attribute* fallback =
-      source != nullptr ? find_attribute(source->attribute_defaults, attribute.name) : nullptr;
-  return fallback != nullptr && identical(fallback->value, attribute.value);
-}
-
 /// Sheds what the target's schema lacks, as far as that changes nothing.
 void fit_schema(Site& site, const schema::Operator* source, const schema::Operator& wanted) {
   std::erase_if(site.node().attributes, [&](const Attribute& attribute) {
     return std::ranges::count(wanted.attribute_names, attribute.name) == 0 &&
-           is_at_default(attribute, source);
+           schema::is_at_default(source, attribute);
   });
   for (const Attribute& attribute : site.node().attributes) {
     // Runtimes keep their own notes in attributes that start so.
@@ -175,8 +169,8 @@ class Converter {
 
     std::set<const Graph*> gone;
     for (const Function* function : inlined_) gone.insert(function->body.get());
-    std::erase_if(model_.functions,
-                  [&](const Function& function) { return gone.contains(function.body.get()); });
+    model_.functions.erase_if(
+        [&](const Function& function) { return gone.contains(function.body.get()); });
     model_.ir_version = lowest_ir_version(model_);
     if (journal != nullptr) *journal = {{"convert_opset", 0, std::move(replacements_)}};
     return std::move(model_);

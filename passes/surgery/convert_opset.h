@@ -5,12 +5,10 @@
 #include "ir/error.h"
 #include "ir/journal.h"
 #include "ir/model.h"
+#include "passes/repairs/lift_opset.h"
 #include "shape/infer.h"
 
 namespace onnx_rewrite::passes {
-
-/// Runtimes do not load anything older.
-constexpr int kOldestOpset = 7;
 
 /// Some nodes have no form at the wanted opset.
 class OpsetError : public Unsupported {

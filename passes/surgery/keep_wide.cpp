@@ -15,10 +15,6 @@ namespace {
 /// Float16 has every whole number up to this one.
 constexpr int64_t kLargestExactInteger = 2048;
 
-bool is_one_of(const Node& node, std::initializer_list<std::string_view> operators) {
-  return node.domain.empty() && std::ranges::count(operators, node.op_type) > 0;
-}
-
 bool is_wide(const Value* value) {
   return fact_of(value).type == DataType::Float;
 }
@@ -36,13 +32,13 @@ double largest_finite(const Tensor& tensor, bool is_mask) {
 /// Beyond the range, a bound is as good as infinity.
 bool is_only_bound(const Use& use) {
   return (use.node->is("Clip") && use.index > 0) ||
-         is_one_of(*use.node, {"Greater", "GreaterOrEqual", "Less", "LessOrEqual"});
+         is_any(*use.node, {"Greater", "GreaterOrEqual", "Less", "LessOrEqual"});
 }
 
 /// The sum of squares that an epsilon is added to overflows on inputs that no test need show.
 void keep_squares_before(const Value* value, std::string_view reason, Kept& kept) {
   const Node* sum = value != nullptr ? value->producer() : nullptr;
-  if (sum == nullptr || !is_one_of(*sum, {"ReduceMean", "ReduceSum"})) return;
+  if (sum == nullptr || !is_any(*sum, {"ReduceMean", "ReduceSum"})) return;
   const Node* square = sum->input(0) != nullptr ? sum->input(0)->producer() : nullptr;
   if (square == nullptr) return;
   if (square->is("Pow") || (square->is("Mul") && square->input(0) == square->input(1))) {
@@ -58,9 +54,9 @@ void keep_from_epsilon(const Node& reader, std::string_view reason, Kept& kept, 
   if (steps == 0 || reader.output() == nullptr) return;
   for (const Use& use : reader.output()->uses()) {
     const Node& next = *use.node;
-    if (is_one_of(next, {"Log", "Pow", "Reciprocal"}) || (next.is("Div") && use.index == 1)) {
+    if (is_any(next, {"Log", "Pow", "Reciprocal"}) || (next.is("Div") && use.index == 1)) {
       kept.try_emplace(next.id(), reason);
-    } else if (is_one_of(next, {"Expand", "Reshape", "Sqrt", "Unsqueeze"})) {
+    } else if (is_any(next, {"Expand", "Reshape", "Sqrt", "Unsqueeze"})) {
       keep_from_epsilon(next, reason, kept, steps - 1);
     }
   }
@@ -97,12 +93,11 @@ bool is_plain_arithmetic(const Node& node) {
     return left && !left->empty() && left->back() == 1;
   }
   return only_copies(node) ||
-         is_one_of(node,
-                   {"Abs",   "Add",         "Ceil",  "Clip",       "Cos",       "CumSum",
-                    "Div",   "Einsum",      "Equal", "Floor",      "Greater",   "GreaterOrEqual",
-                    "Less",  "LessOrEqual", "Log",   "Max",        "Min",       "Mod",
-                    "Mul",   "Neg",         "Pow",   "Reciprocal", "ReduceMax", "ReduceMin",
-                    "Round", "Sin",         "Sqrt",  "Sub"});
+         is_any(node, {"Abs",   "Add",         "Ceil",  "Clip",       "Cos",       "CumSum",
+                       "Div",   "Einsum",      "Equal", "Floor",      "Greater",   "GreaterOrEqual",
+                       "Less",  "LessOrEqual", "Log",   "Max",        "Min",       "Mod",
+                       "Mul",   "Neg",         "Pow",   "Reciprocal", "ReduceMax", "ReduceMin",
+                       "Round", "Sin",         "Sqrt",  "Sub"});
 }
 
 /// Sizes and positions are small in a test, and past float16's digits in use.
@@ -123,7 +118,7 @@ void keep_size_arithmetic(const std::vector<Node*>& order, Retyping& how) {
          std::ranges::all_of(inputs,
                              [&](const Value* in) { return is_counted(in) || is_free(in); }))) {
       exact.insert(node);
-      if (!is_one_of(*node, {"Cos", "Sin"})) {
+      if (!is_any(*node, {"Cos", "Sin"})) {
         std::ranges::copy_if(node->outputs(), std::inserter(counted, counted.end()), is_wide);
       }
     } else if ((is_plain_arithmetic(*node) || node->is("ConstantOfShape")) &&
@@ -150,8 +145,7 @@ void keep_quantization(const Node& node, Kept& kept) {
   if (node.is("DequantizeLinear") && node.output() != nullptr) {
     keep_around(*node.output(), kReason, kept);
   }
-  if (is_one_of(node,
-                {"DynamicQuantizeLinear", "QLinearConv", "QLinearMatMul", "QuantizeLinear"})) {
+  if (is_any(node, {"DynamicQuantizeLinear", "QLinearConv", "QLinearMatMul", "QuantizeLinear"})) {
     kept.try_emplace(node.id(), kReason);
   }
 }
@@ -185,7 +179,7 @@ void keep_wide_by_structure(const Model& model, Retyping& how) {
     if (fill != nullptr && node->output() != nullptr)
       keep_for_constant(*node->output(), *fill, how);
     // Runtimes draw other numbers in another type.
-    if (node->op_type.starts_with("Random") || is_one_of(*node, {"Bernoulli", "Multinomial"})) {
+    if (node->op_type.starts_with("Random") || is_any(*node, {"Bernoulli", "Multinomial"})) {
       how.kept.try_emplace(node->id(), "it is random");
     }
   }

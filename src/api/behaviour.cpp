@@ -273,7 +273,7 @@ class SideBySide {
           own->name,
           other->name,
           diff::name_of(*own->producer()),
-          diff::operator_of(*own->producer()),
+          operator_of(*own->producer()),
           found.error,
           found.agrees() ? fmt::format("error {:.2g}", found.error) : found.difference};
       return;

@@ -37,22 +37,21 @@ const Node* mentioned_node(const Model& model, const std::string& message) {
 }
 
 /// What the repairs mend, and what they warn of.
-Problems repair(Model& model) {
+Problems repair(const Model& original, Model& copy) {
   passes::Catalog catalog;
   add_repairs(catalog);
   const RewriteOptions options;
   RewriteResult unused;
-  const Model before = clone(model);
   Repairer repairer(options, catalog, [](const Model&) { return verify::Options(); }, unused);
   Problems problems;
   try {
-    repairer.repair(model);
+    repairer.repair(copy);
   } catch (const Error& beyond_repair) {
     problems.push_back({Problem::Kind::Shape, beyond_repair.what()});
   }
   append(problems, repairer.faults());
   for (Problem& problem : problems) {
-    const Node* node = mentioned_node(before, problem.message);
+    const Node* node = mentioned_node(original, problem.message);
     if (node == nullptr) continue;
     const auto fix = problem.fix;
     problem = problem_at(*node, problem.kind, problem.message);
@@ -89,26 +88,19 @@ void try_to_run(Model& model, CheckResult& result) {
 Problems find_target_problems(const io::Source& source, const RewriteOptions& options,
                               io::Survey& survey, const target::Target& target) {
   Model& model = survey.loaded->model;
-  const io::SaveOptions form = {
-      survey.has_initializers ? io::ConstantForm::Initializers : io::ConstantForm::Nodes,
-      survey.loaded->had_external_data};
-  Problems problems = find_unmet_needs(model, target, form);
-  // A rewrite writes only tensors, so this can be wrong with the input alone.
-  if (survey.has_bare_constants && target.needs.contains(target::Need::TensorConstants)) {
-    problems.push_back({.kind = Problem::Kind::Target,
-                        .message = target.runtime + ": it misreads a Constant that holds no tensor",
-                        .fix = "--target " + target.name});
-  }
+  const auto constants =
+      survey.has_initializers ? io::ConstantForm::Initializers : io::ConstantForm::Nodes;
+  Problems problems = find_unmet_needs(
+      model, target, {constants, survey.loaded->had_external_data, survey.has_bare_constants});
   std::vector<RefusedNode> refused = find_refused_nodes(model, target);
-  const auto left = refused.empty() ? std::nullopt : rehearse(source, options);
+  if (problems.empty() && refused.empty()) return problems;
+
+  const std::optional<Leftovers> left = rehearse(source, options);
   for (auto& [origin, problem] : refused) {
-    if (left && !left->has_node_of(problem)) {
-      problem.fix = "--target " + target.name;
-    }
+    if (left) problem.fix = left->fix_for(problem, target_flag(target));
     problems.push_back(std::move(problem));
   }
   if (!left) return problems;
-  if (!left->nodes.empty()) suggest_static_shapes(source, options, model, problems);
   // The fix may bring a problem of its own, as when it leaves an input unread.
   for (Problem problem : left->of_the_model) {
     const auto known = std::ranges::find(problems, problem.message, &Problem::message);
@@ -133,7 +125,7 @@ void check_loaded(const io::Source& source, const RewriteOptions& options, io::S
   shape::infer(model);
   append(result.problems, find_invalid_nodes(model));
   Model repaired = clone(model);
-  append(result.problems, repair(repaired));
+  append(result.problems, repair(model, repaired));
   const auto has_fix = [](const Problem& problem) { return problem.fix.has_value(); };
   if (std::ranges::all_of(result.problems, has_fix)) try_to_run(repaired, result);
   append(result.problems, find_stale_shapes(model));

@@ -20,7 +20,7 @@ inline report::ModelFigures figures_of(const Model& model, const std::filesystem
   report::ModelFigures figures = {path};
   for (const Node* node : all_nodes(model)) {
     ++figures.nodes;
-    ++figures.operators[diff::operator_of(*node)];
+    ++figures.operators[operator_of(*node)];
   }
   return figures;
 }

@@ -21,11 +21,7 @@ using report::DiffVerdict;
 void drop_default_attributes(const Model& model) {
   for (Node* node : all_nodes(model)) {
     const auto* standard = schema::find_operator(node->op_type, node->opset, node->domain);
-    if (standard == nullptr) continue;
-    std::erase_if(node->attributes, [&](const Attribute& attribute) {
-      const Attribute* fallback = find_attribute(standard->attribute_defaults, attribute.name);
-      return fallback != nullptr && identical(fallback->value, attribute.value);
-    });
+    std::erase_if(node->attributes, std::bind_front(schema::is_at_default, standard));
   }
 }
 

@@ -31,8 +31,19 @@ struct RefusedNode {
 };
 
 std::vector<RefusedNode> find_refused_nodes(Model& model, const target::Target& target);
+
+/// How a file holds a model's constants.
+struct StoredForm {
+  io::ConstantForm constants;
+  bool has_external_data;
+  /// Constant nodes with a number or a list in place of a tensor, which we never write.
+  bool has_bare_constants = false;
+};
+
 /// What a target refuses in the model as a whole, if it is stored in this way.
 report::Problems find_unmet_needs(const Model& model, const target::Target& target,
-                                  const io::SaveOptions& form);
+                                  const StoredForm& form);
+/// The fix for whatever a rewrite for this target removes.
+std::string target_flag(const target::Target& target);
 
 }  // namespace onnx_rewrite

@@ -58,8 +58,7 @@ Statement as_reader(const Statement& statement, bool is_sink, Id value) {
 
 std::string place_of(const Node* node) {
   if (node == nullptr) return {};
-  return fmt::format("{} ({})", diff::quoted_if_odd(diff::name_of(*node)),
-                     diff::operator_of(*node));
+  return fmt::format("{} ({})", diff::quoted_if_odd(diff::name_of(*node)), operator_of(*node));
 }
 
 }  // namespace
@@ -187,7 +186,7 @@ void Recorder::note_edit(Subject& subject, const Step& step,
     Strings made;
     for (const Node* node : step.added) {
       subject.nodes.insert(node->id());
-      made.push_back(diff::operator_of(*node));
+      made.push_back(operator_of(*node));
     }
     event.detail = fmt::format("{}", fmt::join(made, ", "));
   } else if (const auto found = std::ranges::find_if(step.reconnected, follows);

@@ -82,22 +82,17 @@ bool Repairer::passes_check(std::string_view what, const std::function<verify::R
   failure_.reset();
   if (options_.verify == VerifyLevel::None) return true;
   if (options_.progress) options_.progress(fmt::format("verifying {}", what));
-  verify::Report report = check();
-  for (std::string& reason : report.reasons) reason = fmt::format("{}: {}", what, reason);
+  verify::Report report = verify::of_stage(what, check());
   if (report.verdict == verify::Verdict::Failed) {
     failure_ = std::move(report);
     return false;
   }
-  uncovered_.insert(uncovered_.end(), report.reasons.begin(), report.reasons.end());
-  largest_error_ = std::max(largest_error_, report.largest_error);
+  checks_.push_back(std::move(report));
   return true;
 }
 
 void Repairer::qualify(verify::Report& report) const {
-  if (report.verdict == verify::Verdict::Failed) return;
-  report.largest_error = std::max(report.largest_error, largest_error_);
-  report.reasons.insert(report.reasons.end(), uncovered_.begin(), uncovered_.end());
-  if (!uncovered_.empty()) report.verdict = verify::Verdict::PartlyVerified;
+  for (const verify::Report& check : checks_) verify::absorb(report, check);
 }
 
 void Repairer::lift_opset(Model& model) {
@@ -123,7 +118,7 @@ void Repairer::lift_opset(Model& model) {
   model = std::move(lifted);
   faults_.back().fix = "";
   result_.repairs.push_back(
-      {kLiftOpset.name, fmt::format("opset {} was lifted to {}", opset, passes::kLiftedOpset)});
+      {kLiftOpset.name, fmt::format("opset {} was lifted to {}", opset, passes::kOldestOpset)});
 }
 
 void Repairer::repair_batch(Model& model) {

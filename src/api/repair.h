@@ -45,8 +45,7 @@ class Repairer {
   /// That of the latest check, if it failed.
   std::optional<verify::Report> failure_;
   report::Problems faults_;
-  Strings uncovered_;
-  double largest_error_ = 0;
+  std::vector<verify::Report> checks_;
 };
 
 /// The stage before saving.

@@ -87,7 +87,7 @@ void Surgeon::cut_and_declare_shapes(Model& model) {
 }
 
 bool Surgeon::accept(std::string_view what, verify::Report report) {
-  for (std::string& reason : report.reasons) reason = fmt::format("{}: {}", what, reason);
+  report = verify::of_stage(what, std::move(report));
   if (report.verdict == verify::Verdict::Failed) {
     result_.verification = std::move(report);
     return false;
@@ -134,7 +134,7 @@ bool Surgeon::convert_opset_and_check(Model& model, int opset) {
   return true;
 }
 
-bool Surgeon::convert_dtype(Model& model) {
+void Surgeon::convert_dtype(Model& model) {
   std::optional<verify::Options> checking;
   if (options_.verify != VerifyLevel::None) checking = verify_options_(model);
   DtypeConversion conversion =
@@ -143,23 +143,15 @@ bool Surgeon::convert_dtype(Model& model) {
   if (conversion.report) {
     // This error is meant, and is reported apart from that of the rewrites.
     conversion.report->largest_error = 0;
-    if (!accept("in " + result_.precision->dtype, std::move(*conversion.report))) return false;
+    if (!accept("in " + result_.precision->dtype, std::move(*conversion.report))) return;
   }
   model = std::move(conversion.model);
-  return true;
 }
 
 void Surgeon::finish(Model& model) {
   if (has_new_opset_) model.ir_version = passes::lowest_ir_version(model);
-  if (!result_.verification || result_.verification->verdict == verify::Verdict::Failed) return;
-  verify::Report& whole = *result_.verification;
-  for (const verify::Report& check : checks_) {
-    whole.largest_error = std::max(whole.largest_error, check.largest_error);
-    whole.compared_values += check.compared_values;
-    whole.reasons.insert(whole.reasons.end(), check.reasons.begin(), check.reasons.end());
-    whole.rejected.insert(whole.rejected.end(), check.rejected.begin(), check.rejected.end());
-    if (!check.reasons.empty()) whole.verdict = verify::Verdict::PartlyVerified;
-  }
+  if (!result_.verification) return;
+  for (const verify::Report& check : checks_) verify::absorb(*result_.verification, check);
 }
 
 }  // namespace onnx_rewrite

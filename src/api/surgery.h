@@ -20,14 +20,13 @@ class Surgeon {
   /// input from before or after the cut.
   void cut_and_declare_shapes(Model& model);
 
-  // If their check fails, these two leave the model alone, make the result's verdict Failed, and
-  // return false.
+  // If their check fails, these two leave the model alone and make the result's verdict Failed.
 
   /// Throws passes::OpsetError if a node has no form at that opset. Before that, `simplify` gets a
-  /// chance to remove such nodes.
+  /// chance to remove such nodes. False if the check fails.
   bool convert_opset(Model& model, int opset, const std::function<void(Model&)>& simplify = {});
   /// As the options ask.
-  bool convert_dtype(Model& model);
+  void convert_dtype(Model& model);
 
   /// The last stage. Settles the IR version of a converted model, and adds to the result's verdict
   /// what the checks left uncovered.

@@ -1,6 +1,7 @@
 #include "api/target_fit.h"
 
 #include <algorithm>
+#include <set>
 
 #include "api/problems.h"
 #include "passes/surgery/convert_opset.h"
@@ -16,15 +17,6 @@ using target::Need;
 constexpr int kOpsetOfResize = 11;
 /// Most networks take this size on any axis.
 constexpr int64_t kTrialSize = 224;
-constexpr uint64_t kProtobufLimit = (uint64_t{1} << 31) - 1;
-
-uint64_t constant_bytes(const Model& model) {
-  uint64_t bytes = 0;
-  for (const Value* constant : model.graph->constants()) {
-    if (constant->data && !constant->uses().empty()) bytes += constant->data->byte_size();
-  }
-  return bytes;
-}
 
 void copy_shared_constants(Model& model, const target::Target& target) {
   for (Node* node : nodes_in_use(model)) {
@@ -44,7 +36,7 @@ void drop_unused_imports(Model& model) {
     calls_functions = calls_functions || model.function_called_by(*node) != nullptr;
   }
   if (calls_functions) return;
-  model.functions.clear();
+  model.functions = {};
   std::erase_if(model.graph->opsets(),
                 [&](const auto& entry) { return !used.contains(entry.first); });
 }
@@ -96,12 +88,10 @@ void TargetFit::finish(Model& model, const io::SaveOptions& form, RewriteResult&
 
   const Strings unequal = result.verification ? result.verification->unequal_names : Strings();
   shape::infer(model, {{unequal.begin(), unequal.end()}});
-  io::SaveOptions stored = form;
-  stored.external_data |=
-      constant_bytes(model) > std::min(form.external_data_above, kProtobufLimit);
-  result.problems = find_unmet_needs(model, *target_, stored);
+  const bool has_two_files = needs(Need::OneFile) && io::would_have_external_data(model, form);
+  result.problems = find_unmet_needs(model, *target_, {form.constants, has_two_files});
   for (Problem& problem : result.problems) {
-    if (problem.fix == "--target " + target_->name) problem.fix.reset();
+    if (problem.fix == target_flag(*target_)) problem.fix.reset();
   }
   std::set<std::pair<Id, std::string>> told;
   for (auto& [origin, problem] : find_refused_nodes(model, *target_)) {
@@ -144,9 +134,7 @@ void suggest_static_shapes(const io::Source& source, RewriteOptions options, con
   if (!left) return;
   for (Problem& problem : problems) {
     const bool is_open = problem.kind == Problem::Kind::Target && !problem.fix;
-    if (is_open && !problem.op_type.empty() && !left->has_node_of(problem)) {
-      problem.fix = flags;
-    }
+    if (is_open && !problem.op_type.empty()) problem.fix = left->fix_for(problem, flags);
   }
 }
 
@@ -163,7 +151,7 @@ std::optional<Leftovers> rehearse(const io::Source& source, RewriteOptions optio
       if (problem.op_type.empty()) {
         left.of_the_model.push_back(problem);
       } else {
-        left.nodes.emplace(problem.node, problem.op_type);
+        left.nodes.emplace(std::pair(problem.node, problem.op_type), problem.fix);
       }
     }
     return left;

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <unordered_map>
 
@@ -40,12 +40,14 @@ std::string untested_warning(const target::Target& target);
 
 /// What a rewrite would leave refused.
 struct Leftovers {
-  /// The name and the operator of each.
-  std::set<std::pair<std::string, std::string>> nodes;
+  /// By name and operator, each with the further flags that would remove it.
+  std::map<std::pair<std::string, std::string>, std::optional<std::string>> nodes;
   report::Problems of_the_model;
 
-  bool has_node_of(const report::Problem& problem) const {
-    return nodes.contains({problem.node, problem.op_type});
+  /// What removes a problem of a node, given the flags of the rehearsal.
+  std::optional<std::string> fix_for(const report::Problem& problem, std::string flags) const {
+    const auto left = nodes.find({problem.node, problem.op_type});
+    return left != nodes.end() ? left->second : std::move(flags);
   }
 };
 

@@ -22,7 +22,7 @@ class NeedFinder {
  public:
   NeedFinder(const Model& model, const target::Target& target) : model_(model), target_(target) {}
 
-  Problems find(const io::SaveOptions& form) {
+  Problems find(const StoredForm& form) {
     find_versions();
     find_border_types();
     find_shared_constants();
@@ -32,16 +32,21 @@ class NeedFinder {
     if (needs(Need::NoOtherImports)) find_other_imports();
     if (needs(Need::NoUnusedInputs)) find_unused_inputs();
     if (needs(Need::ComputedOutputs)) find_uncomputed_outputs();
-    if (needs(Need::OneFile) && form.external_data) add("it cannot read external data", own_flag());
+    if (needs(Need::OneFile) && form.has_external_data) {
+      add("it cannot read external data", own_flag());
+    }
     if (needs(Need::ConstantNodes) && form.constants != io::ConstantForm::Nodes) {
       add("it needs Constant nodes in place of initializers", own_flag());
+    }
+    if (needs(Need::TensorConstants) && form.has_bare_constants) {
+      add("it misreads a Constant that holds no tensor", own_flag());
     }
     return std::move(problems_);
   }
 
  private:
   bool needs(Need need) const { return target_.needs.contains(need); }
-  std::string own_flag() const { return "--target " + target_.name; }
+  std::string own_flag() const { return target_flag(target_); }
 
   void add(std::string_view reason, std::optional<std::string> fix, const Node* node = nullptr) {
     std::string message = fmt::format("{}: {}", target_.runtime, reason);
@@ -192,6 +197,10 @@ std::string shape_flag(const Value& input) {
   return fmt::format("--input-shape {}:{}", input.name, fmt::join(sizes, ","));
 }
 
+std::string target_flag(const target::Target& target) {
+  return "--target " + target.name;
+}
+
 std::vector<RefusedNode> find_refused_nodes(Model& model, const target::Target& target) {
   rewrite::Rewriter rewriter(model, {});
   std::vector<RefusedNode> refused;
@@ -206,7 +215,7 @@ std::vector<RefusedNode> find_refused_nodes(Model& model, const target::Target& 
 }
 
 Problems find_unmet_needs(const Model& model, const target::Target& target,
-                          const io::SaveOptions& form) {
+                          const StoredForm& form) {
   return NeedFinder(model, target).find(form);
 }
 

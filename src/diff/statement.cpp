@@ -81,10 +81,6 @@ std::string name_of(const Node& node) {
   return first != node.outputs().end() ? (*first)->name : node.op_type;
 }
 
-std::string operator_of(const Node& node) {
-  return node.domain.empty() ? node.op_type : node.domain + "." + node.op_type;
-}
-
 std::string contents_of(const Tensor& tensor) {
   const DataType type = tensor.type();
   std::string outline = describe(tensor);

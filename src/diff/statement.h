@@ -37,8 +37,6 @@ using Excerpt = std::vector<Statement>;
 
 /// A node without a name goes by its first output.
 std::string name_of(const Node& node);
-/// "Conv", "com.microsoft.Gelu"
-std::string operator_of(const Node& node);
 
 Mention mention_of(const Value* value);
 Statement statement_of(const Node& node, Mark mark = Mark::Context);

@@ -1,5 +1,7 @@
 // Turns parsed messages into the IR, resolving names to values.
 
+#include <absl/container/flat_hash_map.h>
+
 #include <set>
 #include <unordered_set>
 
@@ -367,7 +369,7 @@ class GraphReader {
   GraphReader* outer_;
   size_t depth_;
   /// The keys are views of the values' own names.
-  std::unordered_map<std::string_view, Value*> names_;
+  absl::flat_hash_map<std::string_view, Value*> names_;
   Id current_node_ = 0;
   bool is_sorted_ = true;
 };

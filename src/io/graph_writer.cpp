@@ -1,6 +1,8 @@
 // Turns the IR into the wire format. Messages that may hold large tensors are put together here,
 // field by field; appending an object's extras merges them back.
 
+#include <absl/container/flat_hash_set.h>
+
 #include <unordered_set>
 
 #include "io/layout.h"
@@ -228,7 +230,7 @@ class GraphWriter {
   void add_value_infos(Rope& message, int field, const Graph& graph) const {
     const GraphLayout& layout = layout_.of(graph);
     // A graph's outputs state their own types; a function's don't.
-    std::unordered_set<std::string_view> typed;
+    absl::flat_hash_set<std::string_view> typed;
     if (is_main_ || graph.owner() != nullptr) {
       for (const Outlet& outlet : layout.outlets) typed.insert(outlet.name);
     }

@@ -40,7 +40,7 @@ std::string NameMaker::make(const std::string& wish) {
 
 struct Layout::Scope {
   const Scope* outer;
-  std::unordered_set<std::string> names = {};
+  absl::flat_hash_set<std::string> names = {};
 
   bool sees(const std::string& name) const {
     return names.contains(name) || (outer != nullptr && outer->sees(name));
@@ -146,7 +146,7 @@ void Layout::name_outlets(const Graph& graph, Scope& scope) {
   // An output is an input itself only where it was loaded so: without an Identity, ONNX Runtime
   // returns wrong values for a Scan's state and a Loop's counter. Inlining a function needs one
   // too.
-  std::unordered_map<std::string, const Value*> provided;
+  absl::flat_hash_map<std::string, const Value*> provided;
   if (is_main_ || graph.owner() != nullptr) {
     for (const Value* input : graph.inputs()) provided[input->name] = input;
   }

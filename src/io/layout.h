@@ -1,5 +1,8 @@
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+
 #include <cstdint>
 #include <string>
 #include <unordered_map>
@@ -18,7 +21,7 @@ class NameMaker {
   std::string make(const std::string& wish);
 
  private:
-  std::unordered_set<std::string> taken_;
+  absl::flat_hash_set<std::string> taken_;
   std::unordered_map<std::string, size_t> last_suffix_;
 };
 
@@ -74,7 +77,7 @@ class Layout {
   NameMaker maker_;
   std::unordered_map<const Graph*, GraphLayout> graphs_;
   std::unordered_map<Value*, const Graph*> homes_;
-  std::unordered_map<const Value*, std::string> names_;
+  absl::flat_hash_map<const Value*, std::string> names_;
 };
 
 /// The nodes' own names, with those that repeat an earlier one replaced.

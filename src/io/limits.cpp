@@ -1,7 +1,7 @@
 #include "io/limits.h"
 
 #include <map>
-#include <tuple>
+#include <optional>
 
 #include "ir/error.h"
 
@@ -15,14 +15,7 @@ struct Extent {
 
 class Expansion {
  public:
-  explicit Expansion(const Model& model) {
-    for (const Function& function : model.functions) {
-      const Key key = {function.domain, function.name, function.overload};
-      if (!callees_.try_emplace(key, Callee{function.body.get()}).second) {
-        fail("function \"{}\" is defined twice", function.name);
-      }
-    }
-  }
+  explicit Expansion(const Model& model) : model_(model) {}
 
   /// `level` is the number of graphs and calls around `graph`.
   Extent measure(const Graph& graph, size_t level) {
@@ -35,8 +28,9 @@ class Expansion {
     for (const Node* node : graph.nodes()) {
       ++total.nodes;
       for (const Graph* subgraph : node->subgraphs()) include(measure(*subgraph, level + 1));
-      const auto callee = callees_.find({node->domain, node->op_type, node->overload});
-      if (callee != callees_.end()) include(measure_call(*node, callee->second, level + 1));
+      if (const Function* callee = model_.function_called_by(*node)) {
+        include(measure_call(*node, *callee, level + 1));
+      }
       if (total.nodes > kMaxNodes) fail_on_too_many_nodes();
     }
     if (level + total.depth > kMaxNesting) fail_on_deep_nesting();
@@ -44,23 +38,16 @@ class Expansion {
   }
 
  private:
-  using Key = std::tuple<std::string_view, std::string_view, std::string_view>;
-  struct Callee {
-    const Graph* body;
-    bool entered = false;
-    std::optional<Extent> extent = std::nullopt;
-  };
-
-  Extent measure_call(const Node& call, Callee& callee, size_t level) {
-    if (!callee.extent) {
-      if (callee.entered) fail(call, "the function is recursive, which ONNX forbids");
-      callee.entered = true;
-      callee.extent = measure(*callee.body, level);
-    }
-    return *callee.extent;
+  Extent measure_call(const Node& call, const Function& callee, size_t level) {
+    const auto [entry, is_new] = extents_.try_emplace(&callee);
+    if (is_new) entry->second = measure(*callee.body, level);
+    if (!entry->second) fail(call, "the function is recursive, which ONNX forbids");
+    return *entry->second;
   }
 
-  std::map<Key, Callee> callees_;
+  const Model& model_;
+  /// Nothing for a function that is being measured.
+  std::map<const Function*, std::optional<Extent>> extents_;
 };
 
 }  // namespace

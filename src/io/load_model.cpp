@@ -42,7 +42,7 @@ Model take_model(onnx::ModelProto& proto, TensorStore& store, Strings& dropped_i
   take_main_graph(proto, store, *model.graph, initializer_inputs, dropped_inputs);
   for (onnx::FunctionProto& function : *proto.mutable_functions()) {
     const auto where = [&] { return fmt::format("function \"{}\"", function.name()); };
-    model.functions.push_back(
+    model.functions.add(
         with_context(where, [&] { return take_function(function, store, model.last_id); }));
   }
   check_expansion(model);

@@ -49,6 +49,8 @@ struct EncodedModel {
 /// What would be saved. It has external data only if it is over protobuf's 2 GiB.
 EncodedModel serialize_model(const Model& model, ConstantForm constants);
 
+bool would_have_external_data(const Model& model, const SaveOptions& options);
+
 /// Replaces `path` only once the new file is complete; it may be the file that was loaded.
 /// Each value's `declared` type becomes its value_info. Returns the bytes written.
 uint64_t save_model(const Model& model, const std::filesystem::path& path,

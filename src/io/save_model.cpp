@@ -119,6 +119,14 @@ EncodedModel encode_with_external_data(const Model& model, ConstantForm constant
   return encoded;
 }
 
+/// Nothing if the options or the size call for external data.
+std::optional<Rope> encode_as_one_file(const Model& model, const SaveOptions& options) {
+  if (options.external_data) return std::nullopt;
+  Rope whole = encode_model(model, options.constants, std::nullopt).model;
+  if (whole.size() > std::min(kMaxMessageBytes, options.external_data_above)) return std::nullopt;
+  return whole;
+}
+
 uint64_t save_with_external_data(const Model& model, const fs::path& path, ConstantForm constants) {
   const fs::path data_path = fs::path(path) += ".data";
   const EncodedModel encoded = in_file(path, [&] {
@@ -149,16 +157,16 @@ EncodedModel serialize_model(const Model& model, ConstantForm constants) {
   return encode_with_external_data(model, constants, "data");
 }
 
+bool would_have_external_data(const Model& model, const SaveOptions& options) {
+  return !encode_as_one_file(model, options);
+}
+
 uint64_t save_model(const Model& model, const fs::path& path, const SaveOptions& options) {
   check_writable(path);
   refuse_to_destroy_data(path, path);
-  if (!options.external_data) {
-    const Rope whole =
-        in_file(path, [&] { return encode_model(model, options.constants, std::nullopt).model; });
-    if (whole.size() <= std::min(kMaxMessageBytes, options.external_data_above)) {
-      write_file(path, whole);
-      return whole.size();
-    }
+  if (const auto whole = in_file(path, [&] { return encode_as_one_file(model, options); })) {
+    write_file(path, *whole);
+    return whole->size();
   }
   return save_with_external_data(model, path, options.constants);
 }

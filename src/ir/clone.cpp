@@ -121,9 +121,8 @@ Model clone(const Model& model) {
   for (const Function& function : model.functions) {
     auto body = std::make_unique<Graph>(copy.last_id, function.body->opsets());
     copier.copy_graph(*function.body, *body);
-    copy.functions.push_back({function.domain, function.name, function.overload,
-                              function.attribute_names, function.attribute_defaults,
-                              std::move(body), function.extras});
+    copy.functions.add({function.domain, function.name, function.overload, function.attribute_names,
+                        function.attribute_defaults, std::move(body), function.extras});
   }
   return copy;
 }

@@ -7,8 +7,12 @@
 
 namespace onnx_rewrite {
 
+std::string operator_of(const Node& node) {
+  return node.domain.empty() ? node.op_type : node.domain + "." + node.op_type;
+}
+
 std::string describe(const Node& node) {
-  const std::string op = node.domain.empty() ? node.op_type : node.domain + "." + node.op_type;
+  const std::string op = operator_of(node);
   if (!node.name.empty()) return fmt::format("node \"{}\" ({})", node.name, op);
   for (const Value* output : node.outputs()) {
     if (output != nullptr && !output->name.empty()) {

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
+#include <initializer_list>
 #include <map>
 #include <memory>
 #include <optional>
@@ -239,6 +241,13 @@ class Graph {
   Values inputs_;
   std::vector<Port> ports_;
 };
+
+/// The operator's name, after its domain unless that is the default.
+std::string operator_of(const Node& node);
+/// True only in the default domain.
+inline bool is_any(const Node& node, std::initializer_list<std::string_view> ops) {
+  return node.domain.empty() && std::ranges::find(ops, node.op_type) != ops.end();
+}
 
 /// Calls `visit` on `graph` and on every graph nested in it, outer ones first.
 void for_each_graph(Graph& graph, const std::function<void(Graph&)>& visit);

@@ -128,8 +128,7 @@ class Driver {
   }
 
   const std::vector<const Rewrite*>& candidates(const Node& node) {
-    const std::string op_type =
-        node.domain.empty() ? node.op_type : node.domain + "." + node.op_type;
+    const std::string op_type = operator_of(node);
     const auto [entry, is_new] = by_operator_.try_emplace(op_type);
     if (!is_new) return entry->second;
     for (const Rewrite* rewrite : rewrites_) {

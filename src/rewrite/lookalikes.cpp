@@ -50,8 +50,10 @@ bool comes_first(const Node& a, const Node& b) {
 }
 
 bool commutes(const Node& node) {
+  // Before opset 7 only the second operand could be broadcast.
   return node.opset >= 7 && node.inputs().size() == 2 &&
-         (node.is("Add") || node.is("Mul") || node.is("And") || node.is("Or") || node.is("Equal"));
+         is_any(node, {"Add", "And", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Equal", "Max",
+                       "Mean", "Min", "Mul", "Or", "Sum", "Xor"});
 }
 
 void Lookalikes::add(const Node& node, uint64_t hash) {

@@ -285,6 +285,15 @@ const Operator* find_operator(std::string_view op_type, int opset, std::string_v
   return entry != nullptr ? &entry->summary : nullptr;
 }
 
+const Attribute* find_default(const Operator* known, std::string_view attribute) {
+  return known != nullptr ? find_attribute(known->attribute_defaults, attribute) : nullptr;
+}
+
+bool is_at_default(const Operator* known, const Attribute& attribute) {
+  const Attribute* fallback = find_default(known, attribute.name);
+  return fallback != nullptr && identical(fallback->value, attribute.value);
+}
+
 std::optional<std::string> find_violation(const Node& node, std::span<const DataType> input_types) {
   const onnx::OpSchema* schema = schema_of(node);
   if (schema == nullptr) return fmt::format("opset {} has no {}", node.opset, node.op_type);

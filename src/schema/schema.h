@@ -28,6 +28,10 @@ struct Operator {
 /// Null if the operator is unknown, absent or deprecated at that opset. The result lives forever.
 const Operator* find_operator(std::string_view op_type, int opset, std::string_view domain = "");
 
+/// Null if the operator has no default for this attribute.
+const Attribute* find_default(const Operator* known, std::string_view attribute);
+bool is_at_default(const Operator* known, const Attribute& attribute);
+
 /// Why the schema refuses this node (arity, attributes, input types), or nothing if it doesn't.
 /// `input_types` has one element for each input; Undefined means omitted, or not known.
 std::optional<std::string> find_violation(const Node& node, std::span<const DataType> input_types);

@@ -3,7 +3,6 @@
 #include "ir/error.h"
 #include "ops/math/broadcast.h"
 #include "ops/nn/window.h"
-#include "verify/op_sets.h"
 
 namespace onnx_rewrite::verify {
 namespace {

@@ -4,7 +4,6 @@
 #include <random>
 
 #include "ops/convert.h"
-#include "verify/op_sets.h"
 #include "verify/outline_rules.h"
 
 namespace onnx_rewrite::verify {

@@ -8,7 +8,6 @@
 #include "ir/clone.h"
 #include "ir/error.h"
 #include "verify/improvise.h"
-#include "verify/op_sets.h"
 #include "verify/operator_runner.h"
 #include "verify/twins.h"
 

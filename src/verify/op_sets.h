@@ -1,16 +1,8 @@
 #pragma once
 
-#include <algorithm>
-#include <initializer_list>
-#include <string_view>
-
 #include "ir/graph.h"
 
 namespace onnx_rewrite::verify {
-
-inline bool is_any(const Node& node, std::initializer_list<std::string_view> ops) {
-  return node.domain.empty() && std::ranges::find(ops, node.op_type) != ops.end();
-}
 
 /// The result has the first input's elements, in the same order.
 inline bool only_reshapes(const Node& node) {

@@ -1,7 +1,9 @@
 #include "verify/plan.h"
 
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+
 #include <ranges>
-#include <unordered_map>
 
 #include "ir/order.h"
 #include "verify/op_sets.h"
@@ -101,7 +103,7 @@ class Planner::Builder {
   }
 
   void find_checks() {
-    std::unordered_set<const Value*> captured;
+    absl::flat_hash_set<const Value*> captured;
     for (const Node* node : rewritten_order_) {
       for (const Value* value : values_read_by(*node)) {
         if (!is_local(*value)) captured.insert(value);
@@ -150,14 +152,14 @@ class Planner::Builder {
   }
 
   void choose_strictness() {
-    std::unordered_set<const Value*> compared;
+    absl::flat_hash_set<const Value*> compared;
     for (const size_t index : own_checks_) {
       Check& check = planner_.checks_[index];
       const Node* producer = local_producer(*check.rewritten);
       check.may_adopt = compared.insert(check.rewritten).second && producer != nullptr &&
                         twin_of(producer) == nullptr;
     }
-    std::unordered_set<const Node*> summing;
+    absl::flat_hash_set<const Node*> summing;
     for (const Node* node : rewritten_order_) {
       const auto brings_a_sum = [&](const Value* input) {
         return input != nullptr && !compared.contains(input) && summing.contains(input->producer());
@@ -266,12 +268,12 @@ class Planner::Builder {
   }
 
   void mark_what_matters() {
-    std::unordered_set<const Node*> stand_ins;
+    absl::flat_hash_set<const Node*> stand_ins;
     for (const size_t index : own_checks_) {
       const Check& check = planner_.checks_[index];
       if (!is_mere_copy(*check.original)) stand_ins.insert(check.rewritten->producer());
     }
-    std::unordered_set<const Node*> needed = edited_inside_;
+    absl::flat_hash_set<const Node*> needed = edited_inside_;
     for (Step& step : std::views::reverse(plan_.steps)) {
       step.may_improvise = step.twin != nullptr && !stand_ins.contains(step.twin) &&
                            !constant_nodes_.contains(step.node);
@@ -287,7 +289,7 @@ class Planner::Builder {
   void place_frees() {
     // The caller takes the outputs of the original, or of the only graph.
     const Graph& giver = plan_.original != nullptr ? *plan_.original : *plan_.rewritten;
-    std::unordered_set<const Value*> read_later(giver.outputs().begin(), giver.outputs().end());
+    absl::flat_hash_set<const Value*> read_later(giver.outputs().begin(), giver.outputs().end());
     read_later.reserve(2 * plan_.steps.size());
     for (Step& step : std::views::reverse(plan_.steps)) {
       const auto touch = [&](const Value* value) {
@@ -307,14 +309,14 @@ class Planner::Builder {
   std::vector<Node*> original_order_;
   std::vector<Node*> rewritten_order_;
   /// Both ways.
-  std::unordered_map<const Node*, const Node*> twins_;
-  std::unordered_set<const Node*> constant_nodes_;
-  std::unordered_set<const Node*> edited_inside_;
-  std::unordered_set<uint64_t> own_pairs_;
+  absl::flat_hash_map<const Node*, const Node*> twins_;
+  absl::flat_hash_set<const Node*> constant_nodes_;
+  absl::flat_hash_set<const Node*> edited_inside_;
+  absl::flat_hash_set<uint64_t> own_pairs_;
   std::vector<size_t> own_checks_;
   /// By the producer of the original's value; under null, the values that no node here produces.
-  std::unordered_map<const Node*, std::vector<size_t>> checks_after_;
-  std::unordered_set<const Node*> scheduled_;
+  absl::flat_hash_map<const Node*, std::vector<size_t>> checks_after_;
+  absl::flat_hash_set<const Node*> scheduled_;
   std::deque<size_t> due_;
 };
 

@@ -2,7 +2,6 @@
 
 #include "ir/tensor_type.h"
 #include "schema/schema.h"
-#include "verify/op_sets.h"
 
 namespace onnx_rewrite::verify {
 namespace {

@@ -7,7 +7,6 @@
 #include "ir/fact.h"
 #include "ops/convert.h"
 #include "verify/lock_step.h"
-#include "verify/op_sets.h"
 
 namespace onnx_rewrite::verify {
 namespace {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace onnx_rewrite::verify {
@@ -35,5 +36,10 @@ struct Report {
   /// Names of input axes that turned out not to mean equal sizes.
   std::vector<std::string> unequal_names = {};
 };
+
+/// The report with its reasons put down to `stage`.
+Report of_stage(std::string_view stage, Report report);
+/// Adds what the check of another stage found to `whole`, unless that has failed.
+void absorb(Report& whole, const Report& part);
 
 }  // namespace onnx_rewrite::verify

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <map>
 
-#include "verify/op_sets.h"
+#include "ir/empty_axes.h"
 
 namespace onnx_rewrite::verify {
 namespace {
@@ -15,19 +15,6 @@ std::vector<Axis> axes_of(const Value& input) {
   while (type->inner) type = type->inner.get();
   // Two axes are the fewest that show a transposition.
   return type->shape.value_or(std::vector<Axis>(2));
-}
-
-bool is_concatenated_onto(const Value& value, int64_t axis, int64_t rank, int depth = 0) {
-  return std::ranges::any_of(value.uses(), [&](const Use& use) {
-    const Node& node = *use.node;
-    if (is_any(node, {"Cast", "Identity"}) && depth < 4 && node.output() != nullptr) {
-      return is_concatenated_onto(*node.output(), axis, rank, depth + 1);
-    }
-    if (node.is("Attention")) return (use.index == 4 || use.index == 5) && axis == 2;
-    if (!node.is("Concat") || node.has_attribute_reference()) return false;
-    const auto along = node.get<int64_t>("axis", 1);
-    return along == axis || along + rank == axis;
-  });
 }
 
 std::string key_of(const Axis& axis, size_t input, size_t position, SizeSpace::Grouping grouping) {
@@ -79,8 +66,7 @@ SizeSpace::SizeSpace(const Model& model, const GivenInputs& given, Grouping grou
       if (is_new) variables.emplace_back();
       Variable& variable = variables[entry->second];
       variable.is_batch |= at == 0 && axes.size() > 1 && grouping != Grouping::AllEqual;
-      variable.may_be_empty |=
-          is_concatenated_onto(*input, static_cast<int64_t>(at), std::ssize(axes));
+      variable.may_be_empty |= may_be_empty(*input, at, axes.size());
       places.push_back({index, at, entry->second});
     }
   }

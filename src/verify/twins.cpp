@@ -4,7 +4,6 @@
 
 #include "ir/clone.h"
 #include "schema/schema.h"
-#include "verify/op_sets.h"
 
 namespace onnx_rewrite::verify {
 namespace {

@@ -5,7 +5,6 @@
 #include "ir/error.h"
 #include "verify/coverage.h"
 #include "verify/free_run.h"
-#include "verify/op_sets.h"
 
 namespace onnx_rewrite::verify {
 namespace {
@@ -24,6 +23,8 @@ constexpr size_t kFewestSweptSizes = 16;
 /// Sizes at which sketches differ are run for real, if that takes no more than this.
 constexpr double kConfirmableElements = 1 << 28;
 constexpr size_t kMaxConfirmations = 4;
+/// A size that the original refuses says nothing of the others, so it is counted apart.
+constexpr size_t kMaxRefusals = 64;
 
 std::string describe_value(const Value& value) {
   if (value.producer() == nullptr || value.producer()->name.empty()) {
@@ -223,16 +224,29 @@ class Verifier::Session {
 
   /// A sketch can't see every reason for the original to fail, so a real run has the last word.
   void confirm(const std::multimap<double, Fault>& suspicions) {
-    // Sizes that are too small for the original crowd the front, so spread over the cheaper half.
+    std::vector<std::pair<double, const Fault*>> order;
+    // Sizes that are too small for the original crowd the front, so take strides.
     const size_t stride = (suspicions.size() / (2 * kMaxConfirmations)) + 1;
-    size_t position = 0;
-    for (const auto& [elements, fault] : suspicions) {
-      if (is_settled() || position >= stride * kMaxConfirmations) return;
-      if (position++ % stride != 0) continue;
+    for (size_t offset = 0; offset < stride; ++offset) {
+      size_t position = 0;
+      for (const auto& [elements, fault] : suspicions) {
+        if (position++ % stride == offset) order.emplace_back(elements, &fault);
+      }
+    }
+    size_t runs = 0;
+    size_t refusals = 0;
+    for (const auto& [elements, fault] : order) {
+      if (is_settled() || runs == kMaxConfirmations) return;
+      if (refusals == kMaxRefusals) {
+        doubts_.insert("if the original runs there, the result differs " + fault->description);
+        return;
+      }
       if (elements > kConfirmableElements) {
-        note(fault);
+        note(*fault);
+      } else if (attempt(fault->trial, Fault::Method::LockStep)) {
+        ++runs;
       } else {
-        attempt(fault.trial, Fault::Method::LockStep);
+        ++refusals;
       }
     }
   }

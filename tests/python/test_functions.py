@@ -9,14 +9,10 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from support.text_models import model_of, operators, shape_of, write_rules
+from support.text_models import model_of, op_types, operators, shape_of, write_rules
 
 import onnx_rewrite
 from onnx_rewrite import InputError, UnsupportedError, VerificationError
-
-
-def op_types(model):
-    return [node.op_type for node in model.graph.node]
 
 
 def public_fields(result):

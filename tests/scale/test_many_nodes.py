@@ -61,7 +61,7 @@ def test_duplicates_are_found_among_many_users(rewrite):
     assert count(rewrite(fan(300, branch)), "Elu") == 100
 
 
-@pytest.mark.parametrize(("op_type", "left"), [("Add", 1), ("Sub", 2)])
+@pytest.mark.parametrize(("op_type", "left"), [("Add", 1), ("Min", 1), ("Sub", 2)])
 def test_among_many_users_only_commuting_operands_change_places(rewrite, op_type, left):
     branch = f"a@ = {op_type}(x, z) b@ = {op_type}(z, x) OUT = Max(a@, b@)"
     text = fan(150, branch, inputs="float[N,4] x, float[4] z")

@@ -29,5 +29,9 @@ def operators(path):
     return Counter(node.op_type for node in onnx.load(path, load_external_data=False).graph.node)
 
 
+def op_types(model):
+    return [node.op_type for node in model.graph.node]
+
+
 def shape_of(value):
     return [axis.dim_param or axis.dim_value for axis in value.type.tensor_type.shape.dim]

@@ -83,6 +83,13 @@ def test_an_opset_that_is_out_of_reach_is_a_problem(fit, target):
     assert "Det" in report["warnings"][0]
 
 
+def test_check_offers_no_fix_for_an_opset_that_cannot_be_reached(problems, target):
+    own = target("runs all opsets 7 to 9")
+    for op_type, fix in [("Det", None), ("ReduceSum<keepdims=0>", f"--target {own}")]:
+        model = model_of(f"g (float[2,2] x) => (float y) {{ y = {op_type}(x) }}")
+        assert [found["fix"] for found in problems(model, "--target", own)] == [fix]
+
+
 @pytest.mark.parametrize(
     "need", ["value_info", "identifiers", "constant_nodes", "one_file", "no_other_imports"]
 )

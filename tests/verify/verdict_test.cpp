@@ -110,6 +110,30 @@ TEST_CASE("dynamic axes get different sizes, and are swept") {
   CHECK(report.swept_sizes >= 200);
 }
 
+TEST_CASE("sizes that the original refuses do not hide a difference at others") {
+  // A sketch can't see that the lookup fails for sizes between `few` and `many`.
+  const auto cut_to_few = [](int many) {
+    const std::string model = fmt::format(
+        R"(g (float[N] x, float[99] table) => (float[N] y, float[1] z)
+          <int64[1] zero = {{0}}, int64[1] few = {{20}}, int64[1] many = {{{}}},
+           int64[1] beyond = {{99}}> {{
+          n = Shape(x)  above = Greater(n, few)  below = Less(n, many)  is_bad = And(above, below)
+          index = Where(is_bad, beyond, zero)  z = Gather(table, index)  y = Identity(x) }})",
+        many);
+    return verify_edits(model, {{"y", "r = Slice(x, zero, few)"}});
+  };
+  CHECK(cut_to_few(200).rejected.size() == 1);
+  expect_partly_verified(cut_to_few(1'000'000), "if the original runs there");
+}
+
+TEST_CASE("a cache is tried empty, whatever turns it before its Concat") {
+  const std::string model = R"(g (float[P,2] past, float[2,1] x) => (float[2,?] all, bool[1] y)
+    <int64[1] zero = {0}, bool[1] yes = {1}> {
+    turned = Transpose <perm = [1, 0]> (past)  all = Concat <axis = 1> (turned, x)
+    n = Shape <end = 1> (past)  y = Greater(n, zero) })";
+  CHECK(verify_edits(model, {{"y", "yes"}}).rejected.size() == 1);
+}
+
 TEST_CASE("integer inputs stay within what their readers accept") {
   const Model model = model_of(R"(g (int64[64] ids, int64[64] mask) => (float[64,1] y, int64[64] z)
     <float[3,1] table = {1, 2, 3}> { y = Gather(table, ids)  z = Neg(mask) })");

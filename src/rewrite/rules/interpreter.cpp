@@ -11,9 +11,8 @@ namespace onnx_rewrite::rewrite {
 namespace {
 
 bool wants_float(const std::string& op_type, int opset, const std::string& attribute) {
-  const schema::Operator* known = schema::find_operator(op_type, opset);
   const Attribute* fallback =
-      known != nullptr ? find_attribute(known->attribute_defaults, attribute) : nullptr;
+      schema::find_default(schema::find_operator(op_type, opset), attribute);
   return fallback != nullptr && std::holds_alternative<float>(fallback->value);
 }
 

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "ops/convert.h"
+#include "rewrite/lookalikes.h"
 #include "rewrite/rules/functions.h"
 #include "rewrite/rules/interpreter.h"
 #include "schema/schema.h"
@@ -12,9 +13,6 @@
 namespace onnx_rewrite::rewrite {
 namespace {
 
-constexpr auto kCommutative =
-    std::to_array<std::string_view>({"Add", "And", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Equal",
-                                     "Max", "Mean", "Min", "Mul", "Or", "Sum", "Xor"});
 /// Bounds the backtracking of one rule at one node.
 constexpr int kMaxSteps = 100'000;
 
@@ -29,9 +27,8 @@ bool matches_literal(const Pattern& pattern, const Value& value) {
   return rounded != 0 && std::abs(*actual - rounded) <= tolerance;
 }
 
-const Attribute* default_of(const Node& node, std::string_view name) {
-  const schema::Operator* known = schema::find_operator(node.op_type, node.opset);
-  return known != nullptr ? find_attribute(known->attribute_defaults, name) : nullptr;
+const schema::Operator* schema_of(const Node& node) {
+  return schema::find_operator(node.op_type, node.opset);
 }
 
 Item parameter_of(const Node& node, std::string_view name) {
@@ -48,7 +45,7 @@ Item parameter_of(const Node& node, std::string_view name) {
     for (int64_t axis = data.rank() - 1; axis >= 0; --axis) reversed.push_back(axis);
     return list_of(reversed);
   }
-  const Attribute* fallback = default_of(node, name);
+  const Attribute* fallback = schema::find_default(schema_of(node), name);
   return fallback != nullptr ? item_of(fallback->value) : None();
 }
 
@@ -58,8 +55,7 @@ bool has_unmentioned_parameters(const Pattern& pattern, const Node& node) {
   };
   for (const Attribute& attribute : node.attributes) {
     if (is_mentioned(attribute.name)) continue;
-    const Attribute* fallback = default_of(node, attribute.name);
-    if (fallback == nullptr || !identical(fallback->value, attribute.value)) return true;
+    if (!schema::is_at_default(schema_of(node), attribute)) return true;
   }
   return std::ranges::any_of(
       shape::moved_attributes(node.op_type, node.opset), [&](const auto& moved) {
@@ -185,11 +181,7 @@ class Matcher {
     Values operands = operands_of(*node);
     if (match_operands(pattern, 0, *node, operands, with_attributes)) return true;
 
-    // Before opset 7 only the second operand could be broadcast.
-    if (operands.size() != 2 || operands[0] == operands[1] || node->opset < 7 ||
-        std::ranges::count(kCommutative, node->op_type) == 0) {
-      return false;
-    }
+    if (operands.size() != 2 || operands[0] == operands[1] || !commutes(*node)) return false;
     std::swap(operands[0], operands[1]);
     return match_operands(pattern, 0, *node, operands, with_attributes);
   }

@@ -148,11 +148,12 @@ bool is_whole_number(double number) {
 
 Item is_whole(Arguments arguments, const Node& root) {
   if (arguments[0].as<Value*>() != nullptr) return all_elements<is_whole_number>(arguments, root);
-  const auto* items = arguments[0].as<Items>();
-  return std::ranges::all_of(items != nullptr ? *items : Items{arguments[0]}, [](const Item& item) {
+  const auto holds = [](const Item& item) {
     const auto number = as_number(item);
     return number && is_whole_number(*number);
-  });
+  };
+  const auto* items = arguments[0].as<Items>();
+  return items != nullptr ? std::ranges::all_of(*items, holds) : holds(arguments[0]);
 }
 
 Item is_given(Arguments arguments, const Node& /*root*/) {
@@ -184,8 +185,7 @@ Item largest(Arguments arguments, const Node& /*root*/) {
 
 Item producer(Arguments arguments, const Node& /*root*/) {
   const Node* node = value(arguments[0]).producer();
-  if (node == nullptr) return std::string();
-  return node->domain.empty() ? node->op_type : node->domain + "." + node->op_type;
+  return node != nullptr ? operator_of(*node) : std::string();
 }
 
 Item outputs(Arguments arguments, const Node& /*root*/) {
