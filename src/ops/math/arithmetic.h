@@ -25,11 +25,11 @@ using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
 // A NaN on either side is the result.
 template <typename T>
 T larger(T a, T b) {
-  return (a < b) | (b != b) ? b : a;  // NOLINT(misc-redundant-expression)
+  return ((a < b) | (b != b)) ? b : a;  // NOLINT(misc-redundant-expression)
 }
 template <typename T>
 T smaller(T a, T b) {
-  return (b < a) | (b != b) ? b : a;  // NOLINT(misc-redundant-expression)
+  return ((b < a) | (b != b)) ? b : a;  // NOLINT(misc-redundant-expression)
 }
 
 std::vector<OpDef> arithmetic_kernels();
