@@ -1,11 +1,14 @@
-// Whatever loads goes on through inference, the simplifier, the kernels and the verifier.
+// Whatever loads goes on through inference, the simplifier, the kernels, the lowerings, the
+// conversion of opsets and the verifier.
 
 #include <algorithm>
 
 #include "api/common.h"
 #include "fuzz/harness.h"
 #include "io/model_file.h"
+#include "ir/clone.h"
 #include "ops/parallel.h"
+#include "passes/surgery/convert_opset.h"
 #include "tests/support/scratch_folder.h"
 
 using namespace onnx_rewrite;
@@ -23,6 +26,17 @@ bool has_small_inputs(const Model& model) {
   });
 }
 
+void fit_wonnx_or_opencv(Model model, bool is_wonnx) {
+  static const target::Target kWonnx = target::load_target("wonnx");
+  static const target::Target kOpenCv = target::load_target("opencv");
+  static const passes::Catalog kCatalog = [] {
+    passes::Catalog catalog;
+    catalog.add_lowerings();
+    return catalog;
+  }();
+  passes::simplify(model, kCatalog, {.target = is_wonnx ? &kWonnx : &kOpenCv});
+}
+
 }  // namespace
 
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
@@ -30,7 +44,7 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static const passes::Catalog kCatalog;
   ops::set_thread_count(1);
   return fuzz::run(data, size, [](std::string_view contents) {
-    Model model = io::load_model(kFolder.write("in.onnx", contents)).model;
+    const Model model = io::load_model(kFolder.write("in.onnx", contents)).model;
     const auto simplify = [](Model& copy, const verify::Constraints& constraints) {
       return passes::simplify(copy, kCatalog, simplify_options(constraints)).journal;
     };
@@ -38,7 +52,8 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     if (contents.size() % 8 == 0 && has_small_inputs(model)) {
       verify::rewrite_and_verify(model, simplify, {});
     } else {
-      simplify(model, {});
+      fit_wonnx_or_opencv(clone(model), contents.size() % 2 == 1);
     }
+    passes::convert_opset(model, passes::kOldestOpset + static_cast<int>(contents.size() % 17));
   });
 }

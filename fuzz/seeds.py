@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from extremes import extremes_of
 from onnx.backend.test.loader import load_model_tests
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -79,6 +80,15 @@ def models() -> Iterator[bytes]:
     yield model.SerializeToString()
 
 
+def extreme_models() -> Iterator[bytes]:
+    """Of single operators: on constants for their kernels, and on an input for their rewrites."""
+    for model in conformance_models():
+        graph = model.graph
+        is_single = len(graph.node) == len(graph.output) + 1
+        if is_single and len(graph.input) <= 1 and model.ByteSize() <= MAX_MODEL_BYTES:
+            yield from (each.SerializeToString() for each in extremes_of(model))
+
+
 def rules() -> Iterator[bytes]:
     for file in sorted(ROOT.glob("[pt]*/**/*.rules")):
         blocks = file.read_bytes().split(b"\n\n#")
@@ -101,7 +111,7 @@ def main() -> None:
         "arguments": [b"image:1,3,H,W", b"a:b:0,9223372036854775807", b"1,2", b"batch=1"],
         "model": all_models,
         "npy": list(arrays()),
-        "pipeline": all_models,
+        "pipeline": [*all_models, *extreme_models()],
         "rules": list(rules()),
         "target": [file.read_bytes() for file in sorted(ROOT.glob("targets/*.target"))],
     }

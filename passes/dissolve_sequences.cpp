@@ -27,7 +27,7 @@ std::optional<int64_t> position(const Value* given, int64_t length, int64_t limi
 
 std::optional<Ints> part_sizes(const Node& node, int64_t size) {
   const Fact& split = fact_of(node.input(1));
-  if (node.input(1) != nullptr && !split.value) return std::nullopt;
+  if (node.input(1) != nullptr && (!split.value || split.rank() > 1)) return std::nullopt;
   std::optional<Ints> given = split.contents ? as_constants(*split.contents) : std::nullopt;
   if (node.input(1) == nullptr) given = Ints{1};
   if (!given || (node.input(1) != nullptr && split.rank() == 1)) return given;

@@ -7,6 +7,7 @@
 #include "passes/lowering/lowerings.h"
 #include "passes/reshaping.h"
 #include "shape/parameters.h"
+#include "shape/rule.h"
 
 namespace onnx_rewrite::passes::lowering {
 namespace {
@@ -98,6 +99,9 @@ Outcome pad_by_concat(Node& node, Rewriter& rewriter) {
   const auto pads = amounts ? as_constants(*amounts) : std::nullopt;
   auto sizes = solid_sizes(node.input(0));
   if (!pads || !sizes || !solid_sizes(node.output())) return declined("its sizes are not constant");
+  if (std::ranges::any_of(*pads, [](int64_t amount) { return amount < -shape::kMaxAxisSize; })) {
+    return declined("it cuts off more than there is");
+  }
   Value* given = shape::parameter_input(node, "value");
   if (given != nullptr && (!given->is_constant() || given->data->count() != 1)) {
     return declined("its value is not constant");

@@ -11,6 +11,7 @@
 #include "passes/repairs/lift_opset.h"
 #include "passes/surgery/opset_changes.h"
 #include "passes/unused.h"
+#include "schema/pitfalls.h"
 #include "schema/schema.h"
 #include "shape/declared_types.h"
 
@@ -101,6 +102,7 @@ void take_to_target(Site& site) {
     site.node().opset = target;
     return;
   }
+  if (const auto pitfall = schema::find_pitfall(site.node())) refuse("{}", *pitfall);
   const bool was_inferred = target < site.node().opset && is_inferred(site.node());
   while (const Change* change = next_change(site.node(), target)) {
     const bool is_up = site.node().opset < target;

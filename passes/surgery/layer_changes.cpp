@@ -238,7 +238,7 @@ Standardized standardize(Site& site, Value* input, const Ints& axes) {
 
 void normalize_layer_by_arithmetic(Site& site) {
   const auto axis = site.node().get<int64_t>("axis", -1);
-  const Ints axes = integers_between(axis < 0 ? axis : axis - site.rank(), 0);
+  const Ints axes = integers_between(axis < 0 ? axis : site.from_front(axis) - site.rank(), 0);
   const Standardized parts = standardize(site, site.input(0), axes);
   Value* result = site.add("Mul", {parts.values, site.input(1)});
   if (site.input(2) != nullptr) result = site.add("Add", {result, site.input(2)});

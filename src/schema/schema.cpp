@@ -10,6 +10,7 @@
 
 #include "io/proto.h"
 #include "ir/error.h"
+#include "schema/pitfalls.h"
 
 // libonnx's registry builds all of its schemas at once, which takes longer than rewriting a small
 // model does. So we call the functions that build single ones.
@@ -188,23 +189,17 @@ std::optional<std::string> find_type_violation(const onnx::OpSchema& schema,
   return std::nullopt;
 }
 
-/// Throws if the node is invalid, also in the ways that would crash libonnx's rules and builders.
-void verify(const onnx::OpSchema& schema, const onnx::NodeProto& proto) {
+/// Throws if the node is invalid.
+onnx::NodeProto verified_proto(const onnx::OpSchema& schema, const Node& node) {
+  onnx::NodeProto proto = node_to_proto(node);
   schema.Verify(proto);
-  for (const onnx::AttributeProto& attribute : proto.attribute()) {
-    if (!attribute.has_i()) continue;
-    const bool is_divisor = attribute.name() == "q_num_heads" || attribute.name() == "kv_num_heads";
-    if ((is_divisor && attribute.i() < 1) ||
-        (attribute.name() == "batch_dims" && attribute.i() < 0)) {
-      fail("attribute \"{}\" may not be {}", attribute.name(), attribute.i());
-    }
-  }
+  if (const auto pitfall = find_pitfall(node)) throw Error(*pitfall);
+  return proto;
 }
 
 std::vector<Type> run_inference(const onnx::OpSchema& schema, const Node& node,
                                 std::span<const Type> input_types) {
-  onnx::NodeProto proto = node_to_proto(node);
-  verify(schema, proto);
+  onnx::NodeProto proto = verified_proto(schema, node);
   std::vector<onnx::TypeProto> types = types_to_proto(node, input_types);
   std::vector<onnx::TensorProto> constants(types.size());
   std::unordered_map<std::string, onnx::TypeProto*> types_by_name;
@@ -245,9 +240,9 @@ int newest_until(const std::vector<int>& versions, int opset) {
 
 std::optional<onnx::FunctionProto> build_body(const onnx::OpSchema& schema, const Node& node,
                                               std::span<const Type> input_types) {
+  const onnx::NodeProto proto = verified_proto(schema, node);
   const int version = newest_until(schema.context_dependent_function_opset_versions(), node.opset);
   if (version != 0) {
-    const onnx::NodeProto proto = node_to_proto(node);
     const onnx::FunctionBodyBuildContextImpl context(proto, types_to_proto(node, input_types));
     onnx::FunctionProto body;
     if (!schema.BuildContextDependentFunction(context, body, version)) return std::nullopt;
@@ -298,7 +293,7 @@ std::optional<std::string> find_violation(const Node& node, std::span<const Data
   const onnx::OpSchema* schema = schema_of(node);
   if (schema == nullptr) return fmt::format("opset {} has no {}", node.opset, node.op_type);
   try {
-    verify(*schema, node_to_proto(node));
+    verified_proto(*schema, node);
   } catch (const std::exception& error) {
     return error.what();
   }
@@ -326,7 +321,6 @@ std::optional<Function> function_body(const Node& node, std::span<const Type> in
     return std::nullopt;
   }
   try {
-    verify(*entry->schema, node_to_proto(node));
     std::optional<onnx::FunctionProto> body = build_body(*entry->schema, node, input_types);
     if (!body) return std::nullopt;
     io::TensorStore store;

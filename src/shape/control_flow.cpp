@@ -145,12 +145,13 @@ Facts infer_loop(const Node& node, const Model& model) {
 Facts infer_other_bodies(const Node& node, const Model& model) {
   const bool is_scan = node.is("Scan") && node.opset >= 9;
   const size_t scanned = is_scan ? static_cast<size_t>(node.get<int64_t>("num_scan_inputs")) : 0;
-  const Ints axes = is_scan ? node.get<Ints>("scan_input_axes", Ints(scanned, 0)) : Ints();
+  const bool can_pair = is_scan && scanned <= node.inputs().size();
+  const Ints axes = can_pair ? node.get<Ints>("scan_input_axes", Ints(scanned, 0)) : Ints();
   Facts results;
   for (const Graph* body : node.subgraphs()) {
     const Values& arguments = body->inputs();
-    const bool paired = is_scan && arguments.size() == node.inputs().size() &&
-                        scanned <= arguments.size() && axes.size() == scanned;
+    const bool paired =
+        can_pair && arguments.size() == node.inputs().size() && axes.size() == scanned;
     for (size_t index = 0; index < arguments.size(); ++index) {
       Fact fact = fact_of_type(arguments[index]->declared, *arguments[index]);
       fact.dims.reset();

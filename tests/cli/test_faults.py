@@ -65,6 +65,30 @@ SIMPLIFIABLE = """g (float[1,3] x) => (float[1,3] y) <float k = {2}> {
     same = Identity(x)  minus = Neg(k)  unused = Abs(x)  y = Mul(same, minus) }"""
 
 
+ABSURD = {
+    "ConvTranspose": f"y = ConvTranspose<kernel_shape = [1, {2**63 - 1}]>(x, w)",
+    "DepthToSpace": f"y = DepthToSpace<blocksize = {2**32}>(x)",
+    "OneHot": "y = OneHot(x, none, w)",
+    "Scan": "y = Scan<num_scan_inputs = -1, body = b (row) => (t) { t = Neg(row) }>(x)",
+    "SequenceAt": "s = SplitToSequence(x, none) y = SequenceAt(s, zero)",
+    "Split": f"y, z = Split<num_outputs = {2**32}>(x)",
+    "SplitToSequence": "s = SplitToSequence(x, zero) y = SequenceAt(s, zero)",
+}
+
+
+@pytest.mark.parametrize("op_type", ABSURD)
+def test_an_absurd_node_is_named_and_crashes_nothing(tool, tmp_path, out, op_type):
+    model = write_model(
+        tmp_path / "in.onnx",
+        f"""g (float[1,4,2,2] x) => (float[] y)
+            <float[4,1,1,1] w = {{1, 2, 3, 4}}, int64 zero = {{0}}, int64[2,0] none = {{}}> {{
+            {ABSURD[op_type]} }}""",
+    )
+    assert "partly verified" in tool(model, out).stdout
+    assert op_type in operators(out)
+    assert op_type in tool("check", model, "--target", "wonnx", status=1).stdout
+
+
 def test_a_newer_opset_is_left_alone(tool, tmp_path, out):
     model = write_model(tmp_path / "in.onnx", SIMPLIFIABLE, opset=99)
     assert "warning: opset 99 is newer" in tool(model, out).stderr

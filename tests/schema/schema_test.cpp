@@ -86,6 +86,22 @@ TEST_CASE("nodes that would crash libonnx's inference are invalid") {
   CHECK(attention.inferred() == "?");
   CHECK(attention.violation() == R"(attribute "kv_num_heads" may not be 0)");
   CHECK(!function_body(attention.node, attention.types));
+
+  const auto check = [](std::string_view text, std::string_view bad, std::string_view good) {
+    CAPTURE(text);
+    const OneNode invalid(fmt::format(fmt::runtime(text), bad));
+    CHECK(invalid.inferred() == "?");
+    CHECK(invalid.violation().find("may not be") != std::string::npos);
+    CHECK(OneNode(fmt::format(fmt::runtime(text), good)).violation().empty());
+  };
+  check("(float[1,8,2,2] a) => (y) {{ y = DepthToSpace<blocksize = {}>(a) }}", "4294967296", "2");
+  check("(float[2] a) => (y) {{ y, mean = LayerNormalization<axis = {}>(a, a) }}",
+        "9223372036854775807", "-1");
+  check("(float[2] a) => (y) {{ y, z = Split<num_outputs = {}>(a) }}", "4294967296", "2");
+  check("(float[1,1,2] a) => (y) {{ y = Conv<strides = [{}]>(a, a) }}", "4294967296", "2");
+  check("(float[2] a) => (y) <int64 n = {{{}}}> {{ y = SplitToSequence(a, n) }}", "0", "256");
+  check("(int64[2] a) => (y) <{}> {{ y = OneHot(a, depth, a) }}", "int64[0] depth = {}",
+        "int64 depth = {3}");
 }
 
 TEST_CASE("the standard's function bodies come as functions") {
