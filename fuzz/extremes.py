@@ -2,15 +2,21 @@
 
 from collections.abc import Iterator
 from copy import deepcopy
+from typing import Any
 
 import numpy as np
 import onnx
-from onnx import numpy_helper
+from onnx import AttributeProto, numpy_helper
 
 NUMBERS = (0, -1, 99, -99, 1 << 32, (1 << 63) - 1, -(1 << 63))
 SHAPES: tuple[list[int], ...] = ([], [0], [2], [2, 0], [1, 1, 1, 1, 1, 1])
 MAX_LIST = 8
-FILLERS = {"INT": 1, "INTS": [0, 1], "FLOAT": 2.0, "FLOATS": [1.0, 2.0]}
+FILLERS: dict[int, object] = {
+    AttributeProto.INT: 1,
+    AttributeProto.INTS: [0, 1],
+    AttributeProto.FLOAT: 2.0,
+    AttributeProto.FLOATS: [1.0, 2.0],
+}
 
 
 def extreme_lists(numbers: list[int]) -> Iterator[list[int]]:
@@ -19,6 +25,11 @@ def extreme_lists(numbers: list[int]) -> Iterator[list[int]]:
         yield [*numbers[:-1], number]
         if len(numbers) > 1:
             yield [number] * len(numbers)
+
+
+def kind_of(formal: Any) -> int:
+    """As AttributeProto numbers it."""
+    return int(formal.type)
 
 
 def schema_of(model: onnx.ModelProto) -> onnx.defs.OpSchema:
@@ -42,8 +53,8 @@ def at_each_version(model: onnx.ModelProto) -> Iterator[onnx.ModelProto]:
         del node.input[schema.max_input :]
         kept = {each.name: each for each in node.attribute if each.name in schema.attributes}
         for name, formal in schema.attributes.items():
-            if formal.required and name not in kept and formal.type.name in FILLERS:
-                kept[name] = onnx.helper.make_attribute(name, FILLERS[formal.type.name])
+            if formal.required and name not in kept and kind_of(formal) in FILLERS:
+                kept[name] = onnx.helper.make_attribute(name, FILLERS[kind_of(formal)])
         del node.attribute[:]
         node.attribute.extend(kept.values())
 
@@ -52,10 +63,10 @@ def with_extreme_attributes(model: onnx.ModelProto) -> Iterator[onnx.ModelProto]
     """Also those that the node leaves at their defaults."""
     given = {attribute.name: list(attribute.ints) for attribute in model.graph.node[0].attribute}
     for name, formal in schema_of(model).attributes.items():
-        kind = onnx.AttributeProto.AttributeType.Value(formal.type.name)
-        if kind not in (onnx.AttributeProto.INT, onnx.AttributeProto.INTS):
+        is_list = kind_of(formal) == AttributeProto.INTS
+        if not is_list and kind_of(formal) != AttributeProto.INT:
             continue
-        is_list = kind == onnx.AttributeProto.INTS
+        kind = AttributeProto.INTS if is_list else AttributeProto.INT
         for value in extreme_lists(given.get(name, [1, 1])) if is_list else NUMBERS:
             copy = deepcopy(model)
             attributes = copy.graph.node[0].attribute

@@ -12,6 +12,7 @@
 
 #include "ir/error.h"
 #include "ir/memory_limit.h"
+#include "ir/tensor_cap.h"
 #include "ir/tensor_parts.h"
 
 namespace onnx_rewrite {
@@ -22,6 +23,8 @@ constexpr int64_t kMaxElements = int64_t{1} << 55;
 
 // Setting up small pages takes longer than most operators take to fill them.
 constexpr size_t kHugePageBytes = size_t{2} << 20;
+
+thread_local size_t largest_tensor = Tensor::kMaxBytes;
 
 /// What is left is room for scratch space and, of a whole machine, for other programs.
 size_t memory_budget() {
@@ -60,6 +63,14 @@ bool same_bytes(const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
+TensorCap::TensorCap(size_t bytes) : outer_(largest_tensor) {
+  largest_tensor = std::min(outer_, bytes);
+}
+
+TensorCap::~TensorCap() {
+  largest_tensor = outer_;
+}
+
 int64_t element_count(std::span<const int64_t> sizes) {
   int64_t count = 1;
   bool empty = false;
@@ -88,9 +99,9 @@ Tensor::Tensor(DataType type, Ints sizes)
 Tensor Tensor::uninitialized(DataType type, Ints sizes) {
   Tensor tensor(type, std::move(sizes));
   if (bits_of(type) == 0) throw Unsupported(fmt::format("cannot allocate {}", describe(tensor)));
-  if (tensor.byte_size() > kMaxBytes) {
+  if (tensor.byte_size() > largest_tensor) {
     throw Unsupported(
-        fmt::format("{} is over the limit of {} GiB", describe(tensor), kMaxBytes >> 30));
+        fmt::format("{} is over the limit of {} MiB", describe(tensor), largest_tensor >> 20U));
   }
   tensor.bytes_ = allocate(tensor.byte_size());
   return tensor;

@@ -7,6 +7,7 @@
 
 #include "eval/evaluator.h"
 #include "ir/error.h"
+#include "ir/tensor_cap.h"
 #include "ops/convert.h"
 #include "verify/op_sets.h"
 #include "verify/prediction.h"
@@ -71,6 +72,8 @@ OperatorRunner::OperatorRunner(const Model& model, const Data& inputs, uint64_t 
 OperatorRunner::Results OperatorRunner::run(const Node& node, std::span<const Datum> inputs) const {
   expect_affordable(node, inputs);
   try {
+    // For results whose size libonnx does not predict. It leaves room for wider scratch copies.
+    const TensorCap cap(2 * max_held_bytes_);
     if (!is_random(node)) return {eval::run_operator(node, inputs)};
     // Seeded by descent: a copy of the node draws the same, and another node does not.
     Node seeded = node;

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <cstdio>
@@ -174,17 +175,26 @@ TEST_CASE("a full disk leaves the old files and no others") {
 }
 
 TEST_CASE("an interrupt takes effect once the temporary files are gone") {
-  static const ScratchFolder* current = nullptr;
+  static std::vector<fs::path> files_while_writing;
   static ptrdiff_t files_at_signal = 0;
   const ScratchFolder folder;
-  current = &folder;
   save_model(model_returning(filled(1)), folder / "m", kExternal);
-  // NOLINTNEXTLINE(bugprone-signal-handler): the signal is raised by this very thread.
-  const auto usual = std::signal(SIGINT, [](int) { files_at_signal = current->file_count(); });
-  const Model model = model_returning(weight_that([] { std::raise(SIGINT); }));
+  // A handler may look for a file, but not list a folder.
+  // NOLINTNEXTLINE(bugprone-signal-handler): it only reads what this very thread has written.
+  const auto usual = std::signal(SIGINT, [](int) {
+    for (const fs::path& file : files_while_writing) {
+      if (::access(file.c_str(), F_OK) == 0) ++files_at_signal;
+    }
+  });
+  const Model model = model_returning(weight_that([&] {
+    files_while_writing.assign(fs::directory_iterator(folder / "."), {});
+    std::raise(SIGINT);
+  }));
   CHECK_THROWS_WITH(save_model(model, folder / "m", kExternal), "interrupted");
   std::signal(SIGINT, usual);
+  CHECK(files_while_writing.size() > 2);
   CHECK(files_at_signal == 2);
+  CHECK(folder.file_count() == 2);
   CHECK(returns(folder / "m", filled(1)));
 }
 

@@ -183,6 +183,9 @@ TEST_CASE("what was not covered is named") {
   expect_partly_verified(
       verify_doubling("<int64[2] s = {1048576, 262144}> { h = ConstantOfShape(s)"),
       "over the limit");
+  // libonnx predicts no size for a node with an attribute that it does not know.
+  expect_partly_verified(verify_doubling("<int64[1] n = {67108864}> { h = Tile <odd = 1> (x, n)"),
+                         "is a guess");
   expect_partly_verified(verify_doubling("<int64[1] s = {3}> { h = Reshape(x, s)"),
                          "the original does not run");
   expect_partly_verified(verify_doubling(R"(<bool go = {1}> {
