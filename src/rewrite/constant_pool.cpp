@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "ir/tensor_parts.h"
 #include "rewrite/folding.h"
@@ -27,10 +28,11 @@ void drop_erased(Values& constants) {
 
 Values& ConstantPool::alike(const Value& constant) {
   const uint64_t sample = fingerprint(*constant.data);
+  auto& buckets = buckets_[&constant.graph()];
   const auto by_all_bytes = [&](const Value& value) -> Values& {
-    return buckets_[{hash_of_all(*value.data, sample), &value.graph()}].members;
+    return buckets[hash_of_all(*value.data, sample)].members;
   };
-  Bucket& bucket = buckets_[{sample, &constant.graph()}];
+  Bucket& bucket = buckets[sample];
   drop_erased(bucket.members);
   if (bucket.members.size() >= kCrowd && constant.data->type() != DataType::String) {
     bucket.is_crowded = true;

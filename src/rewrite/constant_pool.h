@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <map>
 #include <unordered_map>
-#include <utility>
 
 #include "ir/graph.h"
 
@@ -24,8 +23,8 @@ class ConstantPool {
 
   Values& alike(const Value& constant);
 
-  /// By hash and root graph.
-  std::map<std::pair<uint64_t, const Graph*>, Bucket> buckets_;
+  /// By root graph, then by hash.
+  std::map<const Graph*, std::unordered_map<uint64_t, Bucket>> buckets_;
   std::unordered_map<const Value*, Value*> canonical_;
 };
 

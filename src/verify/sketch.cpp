@@ -71,7 +71,7 @@ Sketcher::Sketcher(const Model& model, SketchMemory& memory)
   program_of(*model.graph);
 }
 
-const Sketcher::Program& Sketcher::program_of(const Graph& graph) {
+Sketcher::Program& Sketcher::program_of(const Graph& graph) {
   const auto [entry, is_new] = programs_.try_emplace(&graph);
   Program& program = entry->second;
   if (!is_new) return program;
@@ -85,6 +85,7 @@ const Sketcher::Program& Sketcher::program_of(const Graph& graph) {
       for (const Value* value : *values) program.operands.push_back(value ? value->id() : 0);
     }
   }
+  program.latest_inputs.resize(program.operands.size());
   node_count_ += program.instructions.size();
   return program;
 }
@@ -107,19 +108,25 @@ Sketch Sketcher::sketch(const InputSizes& sizes, const GivenInputs& given) {
 }
 
 void Sketcher::run(const Graph& graph, Sketch& sketch, int depth) {
-  const Program& program = program_of(graph);
+  Program& program = program_of(graph);
   auto operand = program.operands.begin();
   std::vector<Token> inputs;
   std::vector<Token> results;
-  for (const Instruction& instruction : program.instructions) {
+  for (Instruction& instruction : program.instructions) {
     const Node& node = *instruction.node;
+    const auto latest_inputs = program.latest_inputs.begin() + (operand - program.operands.begin());
     inputs.resize(instruction.inputs);
     for (Token& input : inputs) input = sketch.tokens[*operand++];
     results.clear();
     if (instruction.kind == kNotPlain) {
       results = run_body(node, inputs, sketch, depth + 1);
     } else if (std::ranges::find(inputs, kUnknown) == inputs.end()) {
-      const SketchMemory::Outcome& outcome = memory_.apply(node, instruction.kind, inputs);
+      if (instruction.latest == nullptr ||
+          !std::equal(inputs.begin(), inputs.end(), latest_inputs)) {
+        instruction.latest = &memory_.apply(node, instruction.kind, inputs);
+        std::ranges::copy(inputs, latest_inputs);
+      }
+      const SketchMemory::Outcome& outcome = *instruction.latest;
       if (outcome.fails) sketch.failure = describe(node) + ": its operands do not fit";
       sketch.elements += outcome.elements;
       sketch.unit_axes += outcome.unit_axes;

@@ -79,15 +79,19 @@ class Sketcher {
     uint32_t kind;
     uint32_t inputs;
     uint32_t outputs;
+    /// What it gave last time. Nodes that no size affects then need no look-up.
+    const SketchMemory::Outcome* latest = nullptr;
   };
   /// A graph laid out flat, since it is walked hundreds of times.
   struct Program {
     std::vector<Instruction> instructions;
     /// The inputs and then the outputs of each instruction; 0 for one that is omitted.
     std::vector<Id> operands;
+    /// The inputs that each `latest` was for, at the places of `operands`.
+    std::vector<Token> latest_inputs;
   };
 
-  const Program& program_of(const Graph& graph);
+  Program& program_of(const Graph& graph);
   void run(const Graph& graph, Sketch& sketch, int depth);
   std::vector<Token> run_body(const Node& node, const std::vector<Token>& inputs, Sketch& sketch,
                               int depth);
