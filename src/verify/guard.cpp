@@ -11,7 +11,7 @@
 namespace onnx_rewrite::verify {
 namespace {
 
-constexpr size_t kMaxRejections = 8;
+constexpr size_t kMaxBans = 8;
 
 /// The positions of the entries that had a hand in the mismatched values, in order.
 std::vector<size_t> find_suspects(const Fault& fault, const Journal& journal, Id last_original) {
@@ -65,12 +65,13 @@ class Guard {
         constraints_.unequal_names.merge(findings.broken_names);
         continue;
       }
-      if (findings.fault && rejected_.size() < kMaxRejections &&
+      if (findings.fault && banned_.size() < kMaxBans &&
           ban_the_cause(*findings.fault, result.journal)) {
         continue;
       }
       result.report = std::move(findings.report);
       result.report.rejected = rejected_;
+      result.report.withdrawn = withdrawn_;
       result.report.unequal_names.assign(constraints_.unequal_names.begin(),
                                          constraints_.unequal_names.end());
       return result;
@@ -117,8 +118,15 @@ class Guard {
     const auto cause = bisect(fault, journal.size(), suspects);
     if (!cause) return false;
     const JournalEntry& guilty = journal[cause->first];
-    const bool again = std::ranges::count(rejected_, guilty.rewrite, &Rejection::rewrite) > 0;
-    rejected_.push_back({guilty.rewrite, describe_origin(guilty.origin), cause->second, again});
+    const bool again = banned_.contains(guilty.rewrite);
+    banned_.insert(guilty.rewrite);
+    if (fault.shows_a_wrong_rewrite()) {
+      rejected_.push_back({guilty.rewrite, describe_origin(guilty.origin), cause->second, again});
+    } else {
+      const auto everywhere = std::ranges::count(journal, guilty.rewrite, &JournalEntry::rewrite);
+      withdrawn_.push_back(
+          {guilty.rewrite, again ? static_cast<size_t>(everywhere) : 1, cause->second});
+    }
 
     const size_t bans_before = constraints_.bans.size();
     constraints_.bans.insert({guilty.rewrite, guilty.origin});
@@ -147,7 +155,10 @@ class Guard {
   const Options& options_;
   Verifier verifier_;
   Constraints constraints_;
+  /// The rewrite of each ban so far.
+  std::multiset<std::string> banned_;
   std::vector<Rejection> rejected_;
+  std::vector<Withdrawal> withdrawn_;
 };
 
 }  // namespace

@@ -16,6 +16,9 @@ struct Options {
   GivenInputs given = {};
   /// Also run each model on its own, and compare the outputs.
   bool free_running = false;
+  /// If set, says what makes a rewritten model an invalid file, or gives nothing. The edit that
+  /// brought that about is withdrawn.
+  std::function<std::string(const Model&)> invalidity = {};
   std::function<void(std::string_view)> progress = {};
 };
 

@@ -17,6 +17,7 @@ void absorb(Report& whole, const Report& part) {
   whole.compared_values += part.compared_values;
   whole.reasons.insert(whole.reasons.end(), part.reasons.begin(), part.reasons.end());
   whole.rejected.insert(whole.rejected.end(), part.rejected.begin(), part.rejected.end());
+  whole.withdrawn.insert(whole.withdrawn.end(), part.withdrawn.begin(), part.withdrawn.end());
   if (!part.reasons.empty()) whole.verdict = Verdict::PartlyVerified;
 }
 

@@ -19,6 +19,14 @@ struct Rejection {
   bool everywhere = false;
 };
 
+/// A rewrite that is right in itself, but was left out for what it did to this model.
+struct Withdrawal {
+  std::string rewrite;
+  /// How many of its edits.
+  size_t count = 1;
+  std::string reason = {};
+};
+
 struct Report {
   Verdict verdict = Verdict::Verified;
   /// What was not covered, or what failed.
@@ -33,6 +41,7 @@ struct Report {
   /// At how many sizes the shape arithmetic was compared.
   size_t swept_sizes = 0;
   std::vector<Rejection> rejected = {};
+  std::vector<Withdrawal> withdrawn = {};
   /// Names of input axes that turned out not to mean equal sizes.
   std::vector<std::string> unequal_names = {};
 };

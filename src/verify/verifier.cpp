@@ -93,6 +93,7 @@ class Verifier::Session {
 
   Findings check(const std::set<std::string>& unequal_names) {
     unequal_names_ = unequal_names;
+    if (!is_settled()) check_validity();
     // Sketches come first: they are cheap, and what they find makes the runs pointless.
     if (!is_settled()) sweep_all();
     const Trials::Outcome essential = is_settled() ? Trials::Outcome() : run_essential();
@@ -122,7 +123,11 @@ class Verifier::Session {
     if (is_settled() || fault.method == Fault::Method::Structure) return findings_.fault;
     if (fault.method == Fault::Method::Sketch)
       return compare_sketches(trial, trials_.sketch(trial));
-    attempt(trial, fault.method);
+    if (fault.method == Fault::Method::Validity) {
+      check_validity();
+    } else {
+      attempt(trial, fault.method);
+    }
     return findings_.fault;
   }
 
@@ -134,6 +139,11 @@ class Verifier::Session {
 
   void announce(std::string_view activity) const {
     if (options_.progress) options_.progress(activity);
+  }
+
+  void check_validity() {
+    std::string problem = options_.invalidity ? options_.invalidity(rewritten_) : "";
+    if (!problem.empty()) findings_.fault = {Fault::Method::Validity, {}, std::move(problem)};
   }
 
   Fault fault_of(Fault::Method method, const Trial& trial, std::vector<Mismatch> mismatches) const {

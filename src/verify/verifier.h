@@ -15,7 +15,7 @@ namespace onnx_rewrite::verify {
 
 /// Inputs on which the two models differ, and how that was seen.
 struct Fault {
-  enum class Method : uint8_t { Structure, Sketch, LockStep, FreeRun };
+  enum class Method : uint8_t { Structure, Validity, Sketch, LockStep, FreeRun };
 
   Method method;
   Trial trial;
@@ -23,6 +23,9 @@ struct Fault {
   std::string description;
   /// These point into the models.
   std::vector<Mismatch> mismatches = {};
+
+  /// Otherwise the edit behind it is right in itself, and only unfit for this model.
+  bool shows_a_wrong_rewrite() const { return method != Method::Validity; }
 };
 
 struct Findings {
