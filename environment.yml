@@ -17,6 +17,7 @@ dependencies:
   - openblas
   - tbb-devel
   - xxhash
+  - miniz
   - graphviz>=12
   - patchelf>=0.18
   - doctest
