@@ -49,6 +49,9 @@ add_layer(io src/io USES ir HIDES ONNX::onnx ONNX::onnx_proto protobuf::libproto
 add_layer(schema src/schema USES io HIDES ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
 include(cmake/schema_list.cmake)
 add_layer(ops src/ops USES ir HIDES blas TBB::tbb Eigen3::Eigen)
+# Matrix products would take twice as long without fused multiply-adds.
+set_source_files_properties(src/ops/math/block_product.cpp PROPERTIES
+  COMPILE_OPTIONS -ffp-contract=fast SKIP_PRECOMPILE_HEADERS ON)
 add_layer(eval src/eval USES ops schema)
 add_layer(shape src/shape USES eval)
 add_layer(rewrite src/rewrite USES shape HIDES ${XXHASH_LIBRARY})

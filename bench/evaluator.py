@@ -4,9 +4,13 @@
 Both get the same inputs and the same number of threads, and take turns. Our time is that of the
 whole process; ONNX Runtime's leaves out starting Python and importing it. The best of several
 rounds counts. Exits 1 if the outputs differ or a ratio is over --limit.
+
+Inputs are drawn at random, unless --value or --inputs gives them. A model that computes the size of
+its output from its inputs, as one for speech does, needs sensible ones.
 """
 
 import argparse
+import json
 import os
 import resource
 import subprocess
@@ -49,10 +53,22 @@ def timed(work: Callable[[], object]) -> Seconds:
     return seconds
 
 
+def given_inputs(options: argparse.Namespace) -> Arrays:
+    given: Arrays = {}
+    if options.inputs:
+        with np.load(options.inputs) as arrays:
+            given = {name.removeprefix("0/"): array for name, array in arrays.items()}
+    for text in options.value:
+        name, _, value = text.rpartition("=")
+        given[name] = np.array(json.loads(value))
+    return given
+
+
 def draw_inputs(model: Path, options: argparse.Namespace) -> Arrays:
     """Integers are 0 or 1, which suits token ids and masks alike."""
     graph = onnx.load(model, load_external_data=False).graph
     constants = {tensor.name for tensor in graph.initializer}
+    given = given_inputs(options)
     rng = np.random.default_rng(0)
     inputs: Arrays = {}
     for value in graph.input:
@@ -66,6 +82,10 @@ def draw_inputs(model: Path, options: argparse.Namespace) -> Arrays:
             for axis, dim in enumerate(declared.shape.dim)
         ]
         data = rng.standard_normal(shape) if dtype.kind == "f" else rng.integers(0, 2, shape)
+        if value.name in given:
+            data = (
+                given[value.name] if given[value.name].ndim else np.full(shape, given[value.name])
+            )
         inputs[value.name] = data.astype(dtype)
     return inputs
 
@@ -108,7 +128,7 @@ def compare(model: Path, options: argparse.Namespace, folder: Path) -> bool:
         f"{ours.cpu / theirs.cpu:>11.2f}{error:>10.1e}",
         flush=True,
     )
-    return bool(ratio <= options.limit and error <= TOLERANCE)
+    return bool(ratio <= options.limit and error <= options.tolerance)
 
 
 def main() -> int:
@@ -121,6 +141,25 @@ def main() -> int:
     parser.add_argument("--batch", type=int, default=1, help="the size of a dynamic first axis")
     parser.add_argument("--side", type=int, default=224, help="of an image's other dynamic axes")
     parser.add_argument("--length", type=int, default=128, help="of any other dynamic axis")
+    parser.add_argument(
+        "--inputs",
+        type=Path,
+        metavar="FILE.npz",
+        help="arrays named as the inputs are, or as 0/NAME for the first of several samples",
+    )
+    parser.add_argument(
+        "--value",
+        action="append",
+        default=[],
+        metavar="NAME=JSON",
+        help="an input's elements, or one number for all of them",
+    )
+    parser.add_argument(
+        "--tolerance",
+        type=float,
+        default=TOLERANCE,
+        help="the largest acceptable error; inf for a model that amplifies rounding",
+    )
     options = parser.parse_args()
 
     print(f"{'model':<24}{'ours, s':>9}{'ORT, s':>9}{'ratio':>8}{'CPU ratio':>11}{'error':>10}")

@@ -1,7 +1,7 @@
 # The routines that we call, cut from OpenBLAS's archive into a library of our own. It has no LAPACK
 # and no Fortran runtime to load, starts no threads, and shares no setting with another OpenBLAS in
 # the process.
-set(blas_routines cblas_sgemm cblas_dgemm)
+set(blas_routines cblas_dgemm)
 
 find_library(OPENBLAS_ARCHIVE libopenblas.a REQUIRED)
 add_library(blas SHARED cmake/blas/one_thread.cpp)

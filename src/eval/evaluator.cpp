@@ -10,6 +10,7 @@
 #include "io/sparse_tensor.h"
 #include "ir/error.h"
 #include "ops/kernel.h"
+#include "ops/loading.h"
 #include "ops/tensor/indexing.h"
 
 namespace onnx_rewrite::eval {
@@ -24,7 +25,7 @@ bool is_deferred(const Datum& datum) {
 
 Data loaded(Data data) {
   for (Datum& datum : data) {
-    if (is_deferred(datum)) datum = std::get<Tensor>(datum).load();
+    if (is_deferred(datum)) datum = ops::load_in_parallel(std::get<Tensor>(datum));
   }
   return data;
 }

@@ -59,6 +59,7 @@ def test_split_and_concat(agree):
     agree("Split", 18, [x], outputs=3, axis=1, num_outputs=3)
     agree("Concat", 4, [x, numbered(2, 0), numbered(2, 1)], axis=1)
     agree("Concat", 13, [numbered(2, 1, dtype=object)] * 3, axis=-1)
+    agree("Concat", 13, [numbered(3, 50_001), numbered(3, 7), numbered(3, 20_000)], axis=1)
 
 
 def test_expand_and_tile(agree):

@@ -1,15 +1,20 @@
 #include <doctest/doctest.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <array>
 #include <atomic>
+#include <bit>
 #include <cmath>
 #include <limits>
+#include <numbers>
 #include <random>
 
 #include "eval/evaluator.h"
 #include "ir/error.h"
+#include "ir/tensor_parts.h"
 #include "ops/convert.h"
+#include "ops/math/block_product.h"
 #include "ops/numeric_kernels.h"
 #include "ops/parallel.h"
 
@@ -97,6 +102,120 @@ TEST_CASE("a NaN is never lost in a maximum") {
   }
 }
 
+TEST_CASE("a long maximum or minimum finds a NaN or an extreme in any place") {
+  constexpr int64_t kLength = 37;
+  for (int64_t place = 0; place < kLength; ++place) {
+    const auto reduced = [&](std::string_view op_type, double odd_one) {
+      Doubles values(kLength, 1);
+      values[place] = odd_one;
+      return to_doubles(run(op_type, {typed(DataType::Float, values)})).front();
+    };
+    CHECK(reduced("ReduceMax", 2) == 2);
+    CHECK(reduced("ReduceMin", -2) == -2);
+    CHECK(std::isnan(reduced("ReduceMax", NAN)));
+    CHECK(std::isnan(reduced("ReduceMin", NAN)));
+  }
+}
+
+TEST_CASE("Sin and Cos of floats are within rounding at every magnitude") {
+  std::vector<float> angles = {0.0F, -0.0F, INFINITY, -INFINITY, NAN};
+  for (uint32_t bits = 1; bits < 0x7F800000U; bits += 20011) {
+    angles.push_back(std::bit_cast<float>(bits | (bits << 31U)));
+  }
+  // Next to a zero of either, all the leading digits of the angle cancel.
+  for (int turns = 1; turns < 1'000'000; turns += 1 + (turns / 1000)) {
+    angles.push_back(static_cast<float>(turns * std::numbers::pi / 2));
+  }
+  const Doubles sines = to_doubles(run("Sin", {Tensor::list(angles)}));
+  const Doubles cosines = to_doubles(run("Cos", {Tensor::list(angles)}));
+  const auto is_rounded = [](double actual, double exact) {
+    if (std::isnan(exact)) return std::isnan(actual);
+    return std::abs(actual - exact) <= 0x1.01p-24 * std::abs(exact) &&
+           std::signbit(actual) == std::signbit(exact);
+  };
+  std::vector<float> wrong;
+  for (size_t i = 0; i < angles.size(); ++i) {
+    const double angle = angles[i];
+    if (!is_rounded(sines[i], std::sin(angle)) || !is_rounded(cosines[i], std::cos(angle))) {
+      wrong.push_back(angles[i]);
+    }
+  }
+  CHECK(fmt::format("{}", wrong) == "[]");
+}
+
+TEST_CASE_TEMPLATE("every width of vectors gives a block's product, and writes nothing else", Sum,
+                   float, uint32_t) {
+  constexpr int64_t kSide = 70;
+  constexpr int64_t kDepth = 9;
+  const Tensor levels = convert(noise({kSide, kSide}, DataType::Int32), DataType::Float);
+  const ops::numeric::Matrix<float> b = {levels.data<float>().data() + 1, kSide, true};
+  for (const auto multiply : ops::numeric::block_products<Sum>()) {
+    for (int64_t trial = 0; trial < 200; ++trial) {
+      const int64_t rows = 1 + (trial % 53);
+      const int64_t columns = 1 + (trial % 67);
+      const bool accumulates = trial % 2 == 0;
+      const ops::numeric::Matrix<float> a = {levels.data<float>().data(), kSide, trial % 3 == 0};
+      std::vector<Sum> actual(kSide * kSide, 7);
+      std::vector<Sum> expected = actual;
+      for (int64_t at = 0; at < rows * columns; ++at) {
+        Sum& sum = expected[(at / columns * kSide) + (at % columns)];
+        if (!accumulates) sum = 0;
+        for (int64_t k = 0; k < kDepth; ++k) {
+          sum += static_cast<Sum>(*a.from(at / columns, k).data * *b.from(k, at % columns).data);
+        }
+      }
+      ops::numeric::Block<float> block(kDepth, columns);
+      block.fill(b);
+      multiply(rows, a, block, actual.data(), kSide, accumulates);
+      CHECK(actual == expected);
+    }
+  }
+}
+
+TEST_CASE("a product of floats has the same bits in any layout, and for a row alone") {
+  const Tensor a = noise({53, 601});
+  const Tensor b = noise({601, 211});
+  const Tensor product = run("MatMul", {a, b});
+  const Attributes transposed = {{"transA", int64_t{1}}, {"transB", int64_t{1}}};
+  CHECK(
+      identical(product, run("Gemm", {run("Transpose", {a}), run("Transpose", {b})}, transposed)));
+  CHECK(identical(load_rows(product, 50, 1), run("MatMul", {load_rows(a, 50, 1), b})));
+}
+
+TEST_CASE("integer products are exact beyond a float's digits, and wrap at 32 bits") {
+  for (const int64_t depth : {259, 1001, 40001}) {
+    const Tensor top = typed(DataType::Uint8, Doubles(depth, 255));
+    const Tensor bottom = Tensor::zeros(DataType::Uint8, {depth});
+    const Tensor zero_point = Tensor::scalar<uint8_t>(255);
+    const Ints expected = {static_cast<int32_t>(-255 * 255 * depth)};
+    CHECK(to_ints(run("MatMulInteger", {bottom, top, zero_point})) == expected);
+    for (const Ints& sizes : {Ints{1, depth, 1}, Ints{1, 1, depth}}) {
+      const Data operands = {bottom.view_as(sizes), top.view_as(sizes), zero_point};
+      CHECK(to_ints(run("ConvInteger", operands)) == expected);
+    }
+  }
+}
+
+TEST_CASE("weights that are read in parts give what resident ones give") {
+  struct Parts : TensorSource {
+    explicit Parts(Tensor tensor) : whole(std::move(tensor)) {}
+    Bytes load() const override { fail("it was loaded whole"); }
+    void read(size_t offset, std::span<std::byte> into) const override {
+      std::ranges::copy(whole.bytes().subspan(offset, into.size()), into.begin());
+    }
+    bool reads_parts() const override { return true; }
+    Tensor whole;
+  };
+  // The larger matrix is multiplied band by band.
+  for (const int64_t side : {301, 2101}) {
+    const Tensor x = noise({1, side});
+    const Tensor w = noise({side, side});
+    const Tensor deferred = Tensor::deferred(w.type(), w.sizes(), std::make_shared<Parts>(w));
+    CHECK(identical(run("MatMul", {x, deferred}), run("MatMul", {x, w})));
+    if (side == 301) CHECK(identical(run("Add", {x, deferred}), run("Add", {x, w})));
+  }
+}
+
 TEST_CASE("invalid operands are errors that name the node") {
   const Tensor lowest = Tensor::scalar(std::numeric_limits<int32_t>::min());
   const Tensor zero = Tensor::scalar<int32_t>(0);
@@ -146,6 +265,9 @@ TEST_CASE("results are the same bytes at any thread count") {
         run("ConvTranspose", {image, noise({24, 20, 3, 3})}),
         run("ReduceSum", {image, Tensor::list<int64_t>({0, 2})}),
         run("Softmax", {image}, {{"axis", int64_t{1}}}),
+        run("Concat", {image, image}, {{"axis", int64_t{2}}}),
+        run("LSTM", {noise({20, 3, 8}), noise({2, 256, 8}), noise({2, 256, 64})},
+            {{"direction", std::string("bidirectional")}}),
     };
   };
   const auto alone = run_all(1);

@@ -6,6 +6,7 @@
 #include <limits>
 #include <type_traits>
 
+#include "ops/math/block_product.h"
 #include "ops/math/operands.h"
 #include "ops/parallel.h"
 
@@ -26,36 +27,44 @@ blasint blas_size(int64_t size) {
   return static_cast<blasint>(size);
 }
 
-template <typename T>
-void blas_gemm(ProductSizes sizes, Matrix<T> a, Matrix<T> b, T* c, int64_t c_stride, T beta) {
-  const auto call = [&](auto routine) {
-    routine(CblasRowMajor, a.transposed ? CblasTrans : CblasNoTrans,
-            b.transposed ? CblasTrans : CblasNoTrans, blas_size(sizes.rows),
-            blas_size(sizes.columns), blas_size(sizes.depth), 1, a.data, blas_size(a.stride),
-            b.data, blas_size(b.stride), beta, c, blas_size(c_stride));
-  };
-  if constexpr (std::is_same_v<T, float>) {
-    call(cblas_sgemm);
-  } else {
-    call(cblas_dgemm);
-  }
+void blas_gemm(ProductSizes sizes, Matrix<double> a, Matrix<double> b, double* c, int64_t c_stride,
+               bool accumulate) {
+  cblas_dgemm(CblasRowMajor, a.transposed ? CblasTrans : CblasNoTrans,
+              b.transposed ? CblasTrans : CblasNoTrans, blas_size(sizes.rows),
+              blas_size(sizes.columns), blas_size(sizes.depth), 1, a.data, blas_size(a.stride),
+              b.data, blas_size(b.stride), accumulate ? 1 : 0, c, blas_size(c_stride));
 }
 
-/// The side of equal tiles, none much longer than `limit`, that suits vector registers.
-int64_t tile_side(int64_t size, int64_t limit) {
-  return ceil_div(ceil_div(size, ceil_div(size, limit)), 16) * 16;
+template <typename Sum>
+void gemm_by_blocks(ProductSizes sizes, Matrix<float> a, Matrix<float> b, Sum* c, int64_t c_stride,
+                    bool accumulate) {
+  const int64_t width = tile_side(sizes.columns, kBlockWidth);
+  for (int64_t column = 0; column < sizes.columns; column += width) {
+    for (int64_t k = 0; k < sizes.depth; k += kBlockDepth) {
+      Block<float> block(std::min(kBlockDepth, sizes.depth - k),
+                         std::min(width, sizes.columns - column));
+      block.fill(b.from(k, column));
+      multiply_block(sizes.rows, a.from(0, k), block, c + column, c_stride, accumulate || k > 0);
+    }
+  }
 }
 
 }  // namespace
 
-template <typename T>
-void gemm(ProductSizes sizes, Matrix<T> a, Matrix<T> b, T* c, int64_t c_stride, bool accumulate) {
+int64_t tile_side(int64_t size, int64_t limit) {
+  return ceil_div(ceil_div(size, ceil_div(size, limit)), 16) * 16;
+}
+
+template <typename T, typename Sum>
+void gemm(ProductSizes sizes, Matrix<T> a, Matrix<T> b, Sum* c, int64_t c_stride, bool accumulate) {
   if (sizes.rows == 0 || sizes.columns == 0) return;
-  if constexpr (std::is_floating_point_v<T>) {
-    if (sizes.depth > 0) return blas_gemm<T>(sizes, a, b, c, c_stride, accumulate ? 1 : 0);
+  if constexpr (std::is_same_v<T, float>) {
+    if (sizes.depth > 0) return gemm_by_blocks(sizes, a, b, c, c_stride, accumulate);
+  } else if constexpr (std::is_same_v<T, double>) {
+    if (sizes.depth > 0) return blas_gemm(sizes, a, b, c, c_stride, accumulate);
   }
   for (int64_t row = 0; row < sizes.rows; ++row, c += c_stride) {
-    if (!accumulate) std::fill_n(c, sizes.columns, T{0});
+    if (!accumulate) std::fill_n(c, sizes.columns, Sum{0});
     for (int64_t k = 0; k < sizes.depth; ++k) {
       const T factor = *a.from(row, k).data;
       for (int64_t j = 0; j < sizes.columns; ++j) c[j] += factor * *b.from(k, j).data;
@@ -64,6 +73,7 @@ void gemm(ProductSizes sizes, Matrix<T> a, Matrix<T> b, T* c, int64_t c_stride, 
 }
 
 template void gemm(ProductSizes, Matrix<float>, Matrix<float>, float*, int64_t, bool);
+template void gemm(ProductSizes, Matrix<float>, Matrix<float>, uint32_t*, int64_t, bool);
 template void gemm(ProductSizes, Matrix<double>, Matrix<double>, double*, int64_t, bool);
 template void gemm(ProductSizes, Matrix<uint64_t>, Matrix<uint64_t>, uint64_t*, int64_t, bool);
 
@@ -78,9 +88,10 @@ void for_each_tile(int64_t products, ProductSizes sizes,
     int64_t& longer = height > width ? height : width;
     longer = tile_side(longer, ceil_div(longer, 2));
   }
-  const double work = static_cast<double>(std::min(height, sizes.rows)) *
-                      static_cast<double>(std::min(width, sizes.columns)) *
-                      static_cast<double>(sizes.depth + 16);
+  // Fetching an element costs as much as several products with it, which tells in a thin tile.
+  const auto padded = [](int64_t size) { return static_cast<double>(size + 16); };
+  const double work = padded(std::min(height, sizes.rows)) *
+                      padded(std::min(width, sizes.columns)) * padded(sizes.depth);
   const int64_t tiles = down() * across();
   const auto grain = static_cast<int64_t>(kWorkOfTask / work);
   parallel_for(products * tiles, grain, [&](int64_t begin, int64_t end) {

@@ -28,9 +28,14 @@ struct ProductSizes {
 };
 
 /// Sets c to a * b, or adds that to it, on the calling thread. For float, double and uint64_t.
-template <typename T>
-void gemm(ProductSizes sizes, Matrix<T> a, Matrix<T> b, T* c, int64_t c_stride,
+/// Floats that hold whole numbers from -255 to 255 may instead have exact sums of uint32_t, which
+/// wrap.
+template <typename T, typename Sum = T>
+void gemm(ProductSizes sizes, Matrix<T> a, Matrix<T> b, Sum* c, int64_t c_stride,
           bool accumulate = false);
+
+/// The side of equal tiles of at most `limit`, rounded up to suit vector registers.
+int64_t tile_side(int64_t size, int64_t limit);
 
 /// A part of the result of one product among several.
 struct Tile {

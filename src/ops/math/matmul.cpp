@@ -1,7 +1,9 @@
 #include "ops/math/matmul.h"
 
 #include "ir/tensor_parts.h"
+#include "ops/loading.h"
 #include "ops/math/arithmetic.h"
+#include "ops/math/block_product.h"
 #include "ops/math/broadcast.h"
 #include "ops/math/gemm.h"
 
@@ -40,12 +42,14 @@ Stack stack_of(const Tensor& tensor, bool transposed, bool vector_is_row) {
 void multiply_in_bands(const Tensor& a, const Tensor& weights, bool transposed, Tensor& y) {
   const Tensor b = ready_for_parts(weights);
   const int64_t width = b.sizes()[1];
-  const int64_t height = std::max(kBandElements / width, kFewestBandRows);
+  int64_t height = std::max(kBandElements / width, kFewestBandRows);
+  // Whole blocks of terms round as they do without bands.
+  if (height > kBlockDepth) height -= height % kBlockDepth;
   const int64_t depth = a.sizes().back();
   const int64_t columns = y.sizes().back();
   for (int64_t first = 0; first < b.sizes()[0]; first += height) {
-    const Tensor band = widen(load_rows(b, first, std::min(height, b.sizes()[0] - first)));
-    const int64_t rows = band.sizes()[0];
+    const int64_t rows = std::min(height, b.sizes()[0] - first);
+    const Tensor band = widen(load_rows_in_parallel(b, first, rows));
     // A band of a transposed matrix gives some columns, and any other some terms of every sum.
     const ProductSizes sizes = {y.count() / columns, transposed ? rows : columns,
                                 transposed ? depth : rows};
@@ -92,9 +96,8 @@ Data run_gemm(const Call& call) {
   return result_as(y, a.type());
 }
 
-}  // namespace
-
-Tensor matmul(const Node& node, const Tensor& a, const Tensor& b, Transposes transposes) {
+Tensor multiply_stacks(const Node& node, const Tensor& a, const Tensor& b, Transposes transposes,
+                       DataType sum_type) {
   require_min_rank(a, 1, "A");
   require_min_rank(b, 1, "B");
   const Stack left = stack_of(a, transposes.a, true);
@@ -107,13 +110,15 @@ Tensor matmul(const Node& node, const Tensor& a, const Tensor& b, Transposes tra
   Ints sizes = batch.sizes();
   if (a.rank() > 1) sizes.push_back(left.rows);
   if (b.rank() > 1) sizes.push_back(right.columns);
-  Tensor y = Tensor::uninitialized(a.type(), std::move(sizes));
-  if (b.rank() == 2 && b.count() > kLargestWholeWeights && is_float(b.type()) && !left.transposed) {
+  Tensor y = Tensor::uninitialized(sum_type, std::move(sizes));
+  const bool sums_levels = sum_type != a.type();
+  if (!sums_levels && b.rank() == 2 && b.count() > kLargestWholeWeights && is_float(b.type()) &&
+      !left.transposed) {
     multiply_in_bands(a, b, right.transposed, y);
     return y;
   }
 
-  const Tensor wide = widen(b.load());
+  const Tensor wide = widen(load_in_parallel(b));
   int64_t products = element_count(batch.sizes());
   ProductSizes each{.rows = left.rows, .columns = right.columns, .depth = left.columns};
   // Against one matrix of weights, a stack is one tall matrix.
@@ -121,14 +126,29 @@ Tensor matmul(const Node& node, const Tensor& a, const Tensor& b, Transposes tra
   for_each_tile(products, each, [&](const Tile& tile) {
     const Broadcast::PerOperand at = batch.locate(tile.product);
     const int64_t start = (((tile.product * each.rows) + tile.row) * each.columns) + tile.column;
-    with_compute_type(a.type(), [&]<typename Signed>(Signed) {
-      using T = Wrapping<Signed>;
+    const auto multiply_as = [&]<typename T, typename Sum>(T, Sum) {
       gemm(tile.sizes, left.matrix<T>(a, at[0]).from(tile.row, 0),
-           right.matrix<T>(wide, at[1]).from(0, tile.column), mutable_elements<T>(y) + start,
+           right.matrix<T>(wide, at[1]).from(0, tile.column), mutable_elements<Sum>(y) + start,
            each.columns);
-    });
+    };
+    if (sums_levels) {
+      multiply_as(float{}, uint32_t{});
+    } else {
+      with_compute_type(a.type(),
+                        [&]<typename T>(T) { multiply_as(Wrapping<T>{}, Wrapping<T>{}); });
+    }
   });
   return y;
+}
+
+}  // namespace
+
+Tensor matmul(const Node& node, const Tensor& a, const Tensor& b, Transposes transposes) {
+  return multiply_stacks(node, a, b, transposes, a.type());
+}
+
+Tensor matmul_levels(const Node& node, const Tensor& a, const Tensor& b) {
+  return multiply_stacks(node, a, b, {}, DataType::Int32);
 }
 
 std::vector<OpDef> matmul_kernels() {

@@ -15,6 +15,9 @@ struct Transposes {
 /// NumPy's matmul, for operands of one compute type. `b` may be deferred, and not yet widened.
 Tensor matmul(const Node& node, const Tensor& a, const Tensor& b, Transposes transposes = {});
 
+/// For floats that hold whole numbers from -255 to 255. The exact result is int32, and wraps.
+Tensor matmul_levels(const Node& node, const Tensor& a, const Tensor& b);
+
 std::vector<OpDef> matmul_kernels();
 
 }  // namespace onnx_rewrite::ops::numeric

@@ -46,6 +46,12 @@ void fold_lanes(const T* x, Total<T>* totals, int64_t width, const Lanes& lanes,
                 DataType type) {
   using Wide = Total<T>;
   using Bits = Wrapping<Wide>;
+  if constexpr (std::is_same_v<T, float>) {
+    if (lanes.inner == 1 && (fold == Fold::Max || fold == Fold::Min)) {
+      *totals = fold == Fold::Max ? vector_largest(x, lanes.size) : vector_smallest(x, lanes.size);
+      return;
+    }
+  }
   switch (fold) {
     case Fold::Sum:
       if constexpr (std::is_floating_point_v<T>) {

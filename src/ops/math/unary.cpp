@@ -76,6 +76,10 @@ RealFunction reciprocal(float /*first*/, float /*second*/) {
   return vectorised([](auto x) { return 1 / x; });
 }
 
+RealFunction square_root(float /*first*/, float /*second*/) {
+  return vectorised([](auto x) { return std::sqrt(x); });
+}
+
 RealFunction relu(float /*first*/, float /*second*/) {
   return clamp_function(0, kInfinity);
 }
@@ -130,7 +134,7 @@ constexpr auto kRealOperators = std::to_array<RealOperator>({
     {"Atanh", plain<std::atanh>},
     {"Ceil", plain<std::ceil>},
     {"Celu", celu, {"alpha", 1}},
-    {"Cos", plain<std::cos>},
+    {"Cos", tuned<std::cos, vector_cos>},
     {"Cosh", plain<std::cosh>},
     {"Elu", elu, {"alpha", 1}},
     {"Erf", tuned<std::erf, vector_erf>},
@@ -149,11 +153,11 @@ constexpr auto kRealOperators = std::to_array<RealOperator>({
     {"Shrink", shrink, {"lambd", 0.5F}, {"bias", 0}},
     {"Sigmoid", tuned<sigmoid, vector_sigmoid>},
     {"Sign", plain<sign>},
-    {"Sin", plain<std::sin>},
+    {"Sin", tuned<std::sin, vector_sin>},
     {"Sinh", plain<std::sinh>},
     {"Softplus", plain<softplus>},
     {"Softsign", plain<softsign>},
-    {"Sqrt", plain<std::sqrt>},
+    {"Sqrt", square_root},
     {"Swish", swish, {"alpha", 1}},
     {"Tan", plain<std::tan>},
     {"Tanh", tuned<std::tanh, vector_tanh>},

@@ -21,8 +21,8 @@ namespace {
 constexpr int64_t kLanes = 16;
 
 /// Coefficients come in rising order.
-template <typename... Rest>
-float polynomial(float x, float constant, Rest... rest) {
+template <typename T, typename... Rest>
+T polynomial(T x, T constant, Rest... rest) {
   if constexpr (sizeof...(rest) == 0) {
     return constant;
   } else {
@@ -83,6 +83,24 @@ float erf_of(float x) {
   return std::copysign(pick(size < 1.0F, near, 1.0F - exp_of(log_complement)), x);
 }
 
+// Up to here, `sine_of` finds the multiple of pi and subtracts it with all the digits it needs.
+constexpr float kLargestAngle = 0x1p20F;
+
+// sin(x - phase * pi) = (-1)^n * sin(r), with |r| at most pi / 2. It works in doubles, since tables
+// of positions are folded with it, and so is nearly always rounded correctly.
+float sine_of(float x, double phase) {
+  constexpr double kRounder = 0x1.8p52;
+  const double shifted = ((x * std::numbers::inv_pi) - phase) + kRounder;
+  const double turns = (shifted - kRounder) + phase;
+  constexpr double kPiHead = 0x1.921fb544p1;
+  constexpr double kPiTail = 0x1.0b4611a626331p-33;
+  const double r = (x - (turns * kPiHead)) - (turns * kPiTail);
+  const double sine = r * polynomial(r * r, 1.0, -1.0 / 6, 1.0 / 120, -1.0 / 5040, 1.0 / 362880,
+                                     -1.0 / 39916800, 1.0 / 6227020800, -1.0 / 1307674368000);
+  const uint64_t sign = std::bit_cast<uint64_t>(shifted) << 63U;
+  return static_cast<float>(std::bit_cast<double>(std::bit_cast<uint64_t>(sine) ^ sign));
+}
+
 // Independent partial results are what vectorises a fold without reordering it.
 template <typename Total, typename T, typename Term, typename Combine>
 Total fold_lanes(const T* x, int64_t count, Total start, Term term, Combine combine) {
@@ -131,6 +149,23 @@ void map_lanes(const float* __restrict x, float* __restrict y, int64_t count, Fu
   std::copy_n(tail.begin(), count - whole, y + whole);
 }
 
+void map_angles(const float* x, float* y, int64_t count, double phase, double (*exact)(double)) {
+  map_lanes(x, y, count, [phase](float value) { return sine_of(value, phase); });
+  uint32_t any_large = 0;
+  for (int64_t i = 0; i < count; ++i) any_large |= std::abs(x[i]) > kLargestAngle ? 1U : 0U;
+  for (int64_t i = 0; any_large != 0 && i < count; ++i) {
+    if (std::abs(x[i]) > kLargestAngle) y[i] = static_cast<float>(exact(x[i]));
+  }
+}
+
+/// `Better` orders two numbers.
+template <typename Better>
+float extreme_of(const float* x, int64_t count, float start) {
+  return fold_lanes(x, count, start, std::identity{}, [](float best, float value) {
+    return pick(Better{}(value, best) | std::isnan(value), value, best);
+  });
+}
+
 }  // namespace
 
 VECTORISED void vector_clamp(const float* x, float low, float high, float* y, int64_t count) {
@@ -151,6 +186,14 @@ VECTORISED void vector_sigmoid(const float* x, float* y, int64_t count) {
 
 VECTORISED void vector_erf(const float* x, float* y, int64_t count) {
   map_lanes(x, y, count, [](float value) { return erf_of(value); });
+}
+
+VECTORISED void vector_sin(const float* x, float* y, int64_t count) {
+  map_angles(x, y, count, 0, std::sin);
+}
+
+VECTORISED void vector_cos(const float* x, float* y, int64_t count) {
+  map_angles(x, y, count, -0.5, std::cos);
 }
 
 VECTORISED void vector_gelu(const float* x, float* y, int64_t count) {
@@ -197,6 +240,14 @@ VECTORISED float vector_max(const float* x, int64_t count) {
 
 double vector_max(const double* x, int64_t count) {
   return max_of(x, count);
+}
+
+VECTORISED float vector_largest(const float* x, int64_t count) {
+  return extreme_of<std::greater<>>(x, count, -std::numeric_limits<float>::infinity());
+}
+
+VECTORISED float vector_smallest(const float* x, int64_t count) {
+  return extreme_of<std::less<>>(x, count, std::numeric_limits<float>::infinity());
 }
 
 VECTORISED void vector_filter(const float* x, const int64_t* offsets, const float* weights,

@@ -36,6 +36,8 @@ void vector_exp(const float* x, float* y, int64_t count);
 void vector_tanh(const float* x, float* y, int64_t count);
 void vector_sigmoid(const float* x, float* y, int64_t count);
 void vector_erf(const float* x, float* y, int64_t count);
+void vector_sin(const float* x, float* y, int64_t count);
+void vector_cos(const float* x, float* y, int64_t count);
 void vector_gelu(const float* x, float* y, int64_t count);
 void vector_gelu_tanh(const float* x, float* y, int64_t count);
 
@@ -52,6 +54,9 @@ double vector_spread(const double* x, double center, int64_t count);
 /// Passes over NaNs; minus infinity if there is nothing else.
 float vector_max(const float* x, int64_t count);
 double vector_max(const double* x, int64_t count);
+/// A NaN anywhere is the result.
+float vector_largest(const float* x, int64_t count);
+float vector_smallest(const float* x, int64_t count);
 
 /// y[i] = bias + the sum over t of weights[t] * x[offsets[t] + i]. It reads and writes as if
 /// `count` were rounded up to a multiple of kFilterBlock.

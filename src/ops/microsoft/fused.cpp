@@ -124,8 +124,8 @@ Data run_matmul_integer_to_float(const Call& call) {
 
 Data run_dynamic_quantize_matmul(const Call& call) {
   const Quantized a = quantize_dynamically(call.node, typed_input(call, 0, DataType::Float));
-  const Tensor centered = subtract(call.node, convert(a.values, DataType::Double),
-                                   convert(a.zero_point, DataType::Double));
+  const Tensor centered = subtract(call.node, convert(a.values, DataType::Float),
+                                   convert(a.zero_point, DataType::Float));
   const Tensor product =
       dequantized_product(call, centered, a.scale, centered_input(call, 1, 3, -1), 2);
   return {plus_input(call, product, 4)};
@@ -143,7 +143,7 @@ Tensor plus_input(const Call& call, const Tensor& x, size_t index) {
 Tensor dequantized_product(const Call& call, const Tensor& a, const Tensor& a_scale,
                            const Tensor& b, size_t scale_index) {
   const Node& node = call.node;
-  const Tensor sums = convert(matmul(node, a, b), DataType::Float);
+  const Tensor sums = convert(centered_product(node, a, b), DataType::Float);
   const auto factor = [&](const Tensor& scale) {
     return along_axis(node, convert(scale, DataType::Float), sums, -1);
   };

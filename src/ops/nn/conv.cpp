@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/math/block_product.h"
 #include "ops/math/gemm.h"
 #include "ops/math/operands.h"
 #include "ops/nn/depthwise.h"
@@ -11,38 +12,34 @@ namespace onnx_rewrite::ops::numeric {
 // tap, and a column for each stop. That matrix only ever exists a block at a time.
 namespace {
 
-// In elements. Small enough to stay in the cache until the product has read it.
-constexpr int64_t kBlockSize = int64_t{1} << 16;
-
-/// The products for `sizes.columns` stops from `first_stop` on.
-template <typename T>
-void multiply_unfolded(const ConvShape& shape, ProductSizes sizes, int64_t first_stop,
-                       const T* image, Matrix<T> filters, T* y) {
-  const Window& window = shape.window;
-  const int64_t stops = sizes.columns;
-  const std::vector<Window::Run> runs = window.runs(first_stop, first_stop + stops);
-  const int64_t channel_size = window.taps() * stops;
-  const int64_t blocks = ceil_div(shape.channels, ceil_div(kBlockSize, channel_size));
-  const int64_t block_channels = ceil_div(shape.channels, blocks);
-  // Every block has its padding in the same places, so the zeros are written once.
-  std::vector<T> block(block_channels * channel_size);
-  for (int64_t first = 0; first < shape.channels; first += block_channels) {
-    const int64_t channels = std::min(block_channels, shape.channels - first);
-    for (int64_t channel = 0; channel < channels; ++channel) {
-      const T* from = image + ((first + channel) * window.pixels());
-      T* to = block.data() + (channel * channel_size);
+/// The products for `sizes.columns` stops from `first_stop` on, which fit into a block.
+template <typename T, typename Sum>
+void multiply_unfolded(const Window& window, ProductSizes sizes, int64_t first_stop, const T* image,
+                       Matrix<T> filters, Sum* y) {
+  const std::vector<Window::Run> runs = window.runs(first_stop, first_stop + sizes.columns);
+  const int64_t taps = window.taps();
+  const int64_t step = window.step();
+  // Blocks of whole channels have their padding in the same places, so its zeros are written once.
+  const bool holds_channels = taps <= kBlockDepth;
+  const int64_t depth = holds_channels ? kBlockDepth / taps * taps : kBlockDepth;
+  for (int64_t first = 0; first < sizes.depth; first += depth) {
+    const Block<T> block(std::min(depth, sizes.depth - first), sizes.columns);
+    if (first == 0 || !holds_channels) std::fill(block.row(0), block.row(block.depth()), T{0});
+    for (int64_t channel = first / taps; channel * taps < first + block.depth(); ++channel) {
+      const T* pixels = image + (channel * window.pixels());
       for (const Window::Run& run : runs) {
-        copy_every(window.step(), from + run.pixel, to + (run.tap * stops) + run.stop, run.count);
+        const int64_t row = (channel * taps) + run.tap - first;
+        if (row < 0 || row >= block.depth()) continue;
+        copy_every(step, pixels + run.pixel, block.row(row) + run.stop, run.count);
       }
     }
-    gemm<T>({sizes.rows, stops, channels * window.taps()}, filters.from(0, first * window.taps()),
-            {block.data(), stops}, y, window.stops(), first > 0);
+    multiply_block(sizes.rows, filters.from(0, first), block, y, window.stops(), first > 0);
   }
 }
 
-template <typename T>
-void convolve_by_products(const ConvShape& shape, const T* x, const T* weights, const T* bias,
-                          T* y) {
+template <typename T, typename Sum>
+void convolve_by_products(const ConvShape& shape, const T* x, const T* weights, const Sum* bias,
+                          Sum* y) {
   const Window& window = shape.window;
   const int64_t depth = shape.channels * window.taps();
   const ProductSizes sizes{.rows = shape.filters, .columns = window.stops(), .depth = depth};
@@ -50,19 +47,22 @@ void convolve_by_products(const ConvShape& shape, const T* x, const T* weights, 
     const int64_t first_filter = (tile.product % shape.groups * shape.filters) + tile.row;
     const Matrix<T> filters{weights + (first_filter * depth), depth};
     const T* image = x + (tile.product * shape.channels * window.pixels());
-    T* out = y + (((tile.product * shape.filters) + tile.row) * window.stops()) + tile.column;
-    if (window.is_pointwise() || depth == 0) {
-      gemm<T>(tile.sizes, filters, {image + tile.column, window.pixels()}, out, window.stops());
-    } else {
-      const int64_t batch = window.stops_per_batch();
-      for (int64_t at = 0; at < tile.sizes.columns; at += batch) {
-        const ProductSizes part{tile.sizes.rows, std::min(batch, tile.sizes.columns - at), depth};
-        multiply_unfolded(shape, part, tile.column + at, image, filters, out + at);
+    Sum* rows = y + (((tile.product * shape.filters) + tile.row) * window.stops());
+    const int64_t width =
+        std::min(window.stops_per_batch(), tile_side(tile.sizes.columns, kBlockWidth));
+    const int64_t end = tile.column + tile.sizes.columns;
+    for (int64_t stop = tile.column; stop < end; stop += width) {
+      const ProductSizes part{tile.sizes.rows, std::min(width, end - stop), depth};
+      if (window.is_pointwise() || depth == 0) {
+        gemm<T>(part, filters, {image + stop, window.pixels()}, rows + stop, window.stops());
+      } else {
+        multiply_unfolded(window, part, stop, image, filters, rows + stop);
       }
-    }
-    for (int64_t row = 0; row < tile.sizes.rows; ++row) {
-      const T term = bias[first_filter + row];
-      for (T& value : std::span(out + (row * window.stops()), tile.sizes.columns)) value += term;
+      for (int64_t row = 0; row < part.rows; ++row) {
+        const Sum term = bias[first_filter + row];
+        Sum* sums = rows + (row * window.stops()) + stop;
+        for (Sum& value : std::span(sums, part.columns)) value += term;
+      }
     }
   });
 }
@@ -104,6 +104,17 @@ Tensor convolve(const Node& node, const Tensor& x, const Tensor& weights, const 
     convolve_by_products(shape, elements<T>(x), elements<T>(weights), elements<T>(bias),
                          mutable_elements<T>(y));
   });
+  return y;
+}
+
+Tensor convolve_levels(const Node& node, const Tensor& x, const Tensor& weights,
+                       const Tensor& bias) {
+  const ConvShape shape(node, x, weights);
+  Tensor y = Tensor::uninitialized(DataType::Int32,
+                                   shape.window.stop_sizes(shape.batch, weights.sizes()[0]));
+  if (y.count() == 0) return y;
+  convolve_by_products(shape, elements<float>(x), elements<float>(weights),
+                       elements<uint32_t>(bias), mutable_elements<uint32_t>(y));
   return y;
 }
 

@@ -23,6 +23,10 @@ struct ConvShape {
 /// Operands hold floats or doubles, all the same. The node gives Conv's attributes.
 Tensor convolve(const Node& node, const Tensor& x, const Tensor& weights, const Tensor& bias);
 
+/// For floats that hold whole numbers from -255 to 255. The bias and the exact result are int32.
+Tensor convolve_levels(const Node& node, const Tensor& x, const Tensor& weights,
+                       const Tensor& bias);
+
 /// Input `index`, widened, as a list of `count` biases; zeros if it is omitted.
 Tensor bias_input(const Call& call, size_t index, int64_t count);
 

@@ -6,6 +6,7 @@
 #include "ops/math/operands.h"
 #include "ops/nn/families.h"
 #include "ops/nn/recurrent_cell.h"
+#include "ops/parallel.h"
 #include "ops/tensor/movement.h"
 
 namespace onnx_rewrite::ops::numeric {
@@ -175,11 +176,11 @@ Data run_recurrent(const Call& call, CellKind kind) {
   const int64_t directions = direction == Direction::Both ? 2 : 1;
   const std::vector<RealFunction> activations = activations_of(node, kind, directions);
   require_rank(call.tensor(2), 3, "R");
-  CellOptions options{.kind = kind,
-                      .hidden = call.tensor(2).sizes()[2],
-                      .clip = node.get<float>("clip", std::numeric_limits<float>::infinity()),
-                      .linear_before_reset = flag(node, "linear_before_reset"),
-                      .couples_input_and_forget = flag(node, "input_forget")};
+  const CellOptions options{.kind = kind,
+                            .hidden = call.tensor(2).sizes()[2],
+                            .clip = node.get<float>("clip", std::numeric_limits<float>::infinity()),
+                            .linear_before_reset = flag(node, "linear_before_reset"),
+                            .couples_input_and_forget = flag(node, "input_forget")};
   if (node.get<int64_t>("hidden_size", options.hidden) != options.hidden) {
     fail(node, "R is {}, which does not fit hidden_size", describe(call.tensor(2)));
   }
@@ -187,12 +188,16 @@ Data run_recurrent(const Call& call, CellKind kind) {
 
   Recurrence run = prepare(call, options, directions);
   const size_t each = activations.size() / directions;
-  for (int64_t index = 0; index < directions && run.y.count() > 0; ++index) {
-    options.activations = std::span(activations).subspan(index * each, each);
-    with_float_type(run.x.type(), [&]<typename T>(T) {
-      run_direction<T>(run, options, index, index == 1 || direction == Direction::Reverse);
-    });
-  }
+  const int64_t grain = grain_for(run.y.count() * 16);
+  parallel_for(run.y.count() > 0 ? directions : 0, grain, [&](int64_t begin, int64_t end) {
+    for (int64_t index = begin; index < end; ++index) {
+      CellOptions own = options;
+      own.activations = std::span(activations).subspan(index * each, each);
+      with_float_type(run.x.type(), [&]<typename T>(T) {
+        run_direction<T>(run, own, index, index == 1 || direction == Direction::Reverse);
+      });
+    }
+  });
   const auto output = [&](const Tensor& tensor, const std::vector<size_t>& batch_first) {
     return convert(flag(node, "layout") ? permute_axes(tensor, batch_first) : tensor,
                    call.tensor(0).type());

@@ -210,9 +210,13 @@ Tensor concatenate(std::span<const Tensor> parts, int64_t axis) {
   for (const Tensor& part : parts) {
     const Cells cells(part);
     const int64_t run = part.sizes()[along] * view.inner;
-    for (int64_t outer = 0; outer < view.outer; ++outer) {
-      result.copy(start + (outer * view.length * view.inner), cells, outer * run, run);
-    }
+    parallel_for(part.count(), grain_for(1), [&](int64_t at, int64_t end) {
+      for (int64_t outer = at / run; at < end; ++outer) {
+        const int64_t count = std::min(end, (outer + 1) * run) - at;
+        result.copy(start + (outer * ((view.length * view.inner) - run)) + at, cells, at, count);
+        at += count;
+      }
+    });
     start += run;
   }
   return result.finish();
