@@ -1,10 +1,13 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <cstdlib>
 #include <exception>
 #include <map>
+#include <memory>
 #include <new>
 #ifdef __GLIBC__
 #include <malloc.h>
+#include <sys/mman.h>
 #endif
 
 #include "api/version.h"
@@ -56,6 +59,16 @@ void tune_allocator() {
   mallopt(M_TRIM_THRESHOLD, 64 << 20);
   // Small blocks are merged as they are freed, and not later, when they have left the cache.
   mallopt(M_MXFAST, 0);
+  // Faults on small pages take a tenth of a short run. This block goes back to the heap, and the
+  // advice stays with its addresses.
+  constexpr size_t kHugePage = size_t{2} << 20U;
+  size_t size = 15 * kHugePage;
+  if (void* block = std::malloc(size)) {
+    void* start = block;
+    std::align(kHugePage, kHugePage, start, size);
+    madvise(start, size / kHugePage * kHugePage, MADV_HUGEPAGE);
+    std::free(block);
+  }
 #endif
 }
 
