@@ -111,6 +111,33 @@ def test_products_to_float(contrib, rng):
     contrib("MatMulIntegerToFloat", [a, b, scales(rng), b_scale, a_zero, b_zero, bias])
 
 
+def quantized_lstm_inputs(rng, dtype, directions, per_column):
+    hidden, features = 6, 10
+    shape = (directions, 4 * hidden) if per_column else (directions,)
+    # ONNX Runtime wants one zero point for all columns, and 0 for int8.
+    zero = np.full(shape, 60 if dtype == np.uint8 else 0, dtype)
+    weights = [levels(rng, dtype, directions, depth, 4 * hidden) for depth in (features, hidden)]
+    states = [normal(rng, directions, 1, hidden) for _ in range(2)]
+    bias, peepholes = normal(rng, directions, 8 * hidden), normal(rng, directions, 3 * hidden)
+    quantization = [scales(rng, *shape), zero, scales(rng, *shape), zero]
+    return [normal(rng, 5, 1, features), *weights, bias, None, *states, peepholes, *quantization]
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+@pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
+@pytest.mark.parametrize("per_column", [False, True])
+def test_dynamic_quantize_lstm(contrib, rng, dtype, direction, per_column):
+    inputs = quantized_lstm_inputs(rng, dtype, 1 + (direction == "bidirectional"), per_column)
+    contrib("DynamicQuantizeLSTM", inputs, outputs=3, hidden_size=6, direction=direction)
+
+
+def test_dynamic_quantize_lstm_checks_its_scales(ours, rng):
+    inputs = quantized_lstm_inputs(rng, np.int8, 1, per_column=True)
+    inputs[10] = scales(rng, 1, 5)
+    error = ours("DynamicQuantizeLSTM", 1, inputs, domain="com.microsoft", status=2)
+    assert "input 10 is float[1,5], but must have shape [1,24]" in error
+
+
 @pytest.mark.parametrize("bits", [2, 4, 8])
 def test_matmul_nbits(contrib, rng, bits):
     packed = functools.partial(rng.integers, 0, 256, dtype=np.uint8)

@@ -7,6 +7,7 @@
 #include "ops/nn/families.h"
 #include "ops/nn/recurrent_cell.h"
 #include "ops/parallel.h"
+#include "ops/quant/quantized_weights.h"
 #include "ops/tensor/movement.h"
 
 namespace onnx_rewrite::ops::numeric {
@@ -90,6 +91,11 @@ Ints lengths_of(const Call& call, int64_t batch, int64_t steps) {
   return lengths;
 }
 
+/// DynamicQuantizeLSTM has its weights transposed, in 8 bits, and their scales after all else.
+bool is_quantized(const Node& node) {
+  return node.domain == kMicrosoftDomain;
+}
+
 Recurrence prepare(const Call& call, const CellOptions& options, int64_t directions) {
   const DataType type = float_input(call, 0).type();
   const DataType wide = compute_type(type);
@@ -109,8 +115,14 @@ Recurrence prepare(const Call& call, const CellOptions& options, int64_t directi
   run.lengths = lengths_of(call, run.batch, run.steps);
   const int64_t hidden = options.hidden;
   const int64_t width = gates_of(options.kind) * hidden;
-  run.weights = input(1, "W", {directions, width, run.x.sizes()[2]});
-  run.recurrence = input(2, "R", {directions, width, hidden});
+  if (is_quantized(call.node)) {
+    typed_input(call, 0, DataType::Float);
+    expect_sizes(call.node, "W", call.tensor(1), {directions, run.x.sizes()[2], width});
+    expect_sizes(call.node, "R", call.tensor(2), {directions, hidden, width});
+  } else {
+    run.weights = input(1, "W", {directions, width, run.x.sizes()[2]});
+    run.recurrence = input(2, "R", {directions, width, hidden});
+  }
   run.bias = input(3, "B", {directions, 2 * width});
   run.peepholes = input(7, "P", {directions, 3 * hidden});
   const Ints state = {directions, run.batch, hidden};
@@ -124,11 +136,44 @@ Recurrence prepare(const Call& call, const CellOptions& options, int64_t directi
   return run;
 }
 
+/// Adds the input's share to the gates of all steps, and gives the way to add the state's.
 template <typename T>
-void run_direction(Recurrence& run, const CellOptions& options, int64_t direction, bool backwards) {
+Cell<T>::Feedback apply_weights(const Call& call, const Recurrence& run, int64_t direction,
+                                Tensor& shares) {
+  const int64_t rows = run.steps * run.batch;
+  const int64_t batch = run.batch;
+  T* share = mutable_elements<T>(shares);
+  if constexpr (std::is_same_v<T, float>) {
+    if (is_quantized(call.node)) {
+      QuantizedWeights(call, 1, 8, direction).add_product(elements<T>(run.x), rows, share);
+      // An LSTM asks for all its gates at once.
+      return [batch, weights = QuantizedWeights(call, 2, 10, direction)](
+                 const T* hidden, int64_t /*first*/, int64_t /*count*/, T* gates) {
+        weights.add_product(hidden, batch, gates);
+      };
+    }
+  }
+  const int64_t width = shares.sizes().back();
+  const auto transposed = [&](const Tensor& weights) {
+    const int64_t depth = weights.sizes().back();
+    return Matrix<T>{elements<T>(weights) + (direction * width * depth), depth, true};
+  };
+  const int64_t features = run.x.sizes().back();
+  parallel_gemm<T>({rows, width, features}, {elements<T>(run.x), features}, transposed(run.weights),
+                   share, true);
+  const int64_t size = run.recurrence.sizes().back();
+  return [=, weights = transposed(run.recurrence)](const T* hidden, int64_t first, int64_t count,
+                                                   T* gates) {
+    gemm<T>({batch, count, size}, {hidden, size}, weights.from(0, first), gates + first, width,
+            true);
+  };
+}
+
+template <typename T>
+void run_direction(const Call& call, Recurrence& run, const CellOptions& options, int64_t direction,
+                   bool backwards) {
   const int64_t size = options.hidden;
   const int64_t width = gates_of(options.kind) * size;
-  const int64_t features = run.x.sizes()[2];
   const auto part = [&](const Tensor& tensor) {
     return elements<T>(tensor) + (direction * tensor.count() / run.directions);
   };
@@ -137,11 +182,8 @@ void run_direction(Recurrence& run, const CellOptions& options, int64_t directio
   T* share = mutable_elements<T>(shares);
   for (int64_t at = 0; at < shares.count(); at += width)
     std::copy_n(part(run.bias), width, share + at);
-  parallel_gemm<T>({run.steps * run.batch, width, features}, {elements<T>(run.x), features},
-                   {part(run.weights), features, true}, share, true);
-
-  Cell<T> cell(options, run.batch, part(run.recurrence), part(run.bias) + width,
-               part(run.peepholes));
+  Cell<T> cell(options, run.batch, apply_weights<T>(call, run, direction, shares),
+               part(run.bias) + width, part(run.peepholes));
   const int64_t state_size = run.batch * size;
   std::vector<T> hidden(part(run.initial_hidden), part(run.initial_hidden) + state_size);
   std::vector<T> memory(part(run.initial_memory), part(run.initial_memory) + state_size);
@@ -177,7 +219,7 @@ Data run_recurrent(const Call& call, CellKind kind) {
   const std::vector<RealFunction> activations = activations_of(node, kind, directions);
   require_rank(call.tensor(2), 3, "R");
   const CellOptions options{.kind = kind,
-                            .hidden = call.tensor(2).sizes()[2],
+                            .hidden = call.tensor(2).sizes()[is_quantized(node) ? 1 : 2],
                             .clip = node.get<float>("clip", std::numeric_limits<float>::infinity()),
                             .linear_before_reset = flag(node, "linear_before_reset"),
                             .couples_input_and_forget = flag(node, "input_forget")};
@@ -194,7 +236,7 @@ Data run_recurrent(const Call& call, CellKind kind) {
       CellOptions own = options;
       own.activations = std::span(activations).subspan(index * each, each);
       with_float_type(run.x.type(), [&]<typename T>(T) {
-        run_direction<T>(run, own, index, index == 1 || direction == Direction::Reverse);
+        run_direction<T>(call, run, own, index, index == 1 || direction == Direction::Reverse);
       });
     }
   });
@@ -210,6 +252,8 @@ Data run_recurrent(const Call& call, CellKind kind) {
 
 std::vector<OpDef> recurrent_kernels() {
   return {
+      {"DynamicQuantizeLSTM", [](const Call& call) { return run_recurrent(call, CellKind::Lstm); },
+       kMicrosoftDomain},
       {"GRU", [](const Call& call) { return run_recurrent(call, CellKind::Gru); }},
       {"LSTM", [](const Call& call) { return run_recurrent(call, CellKind::Lstm); }},
       {"RNN", [](const Call& call) { return run_recurrent(call, CellKind::Rnn); }},

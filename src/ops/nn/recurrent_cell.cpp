@@ -1,18 +1,17 @@
 #include "ops/nn/recurrent_cell.h"
 
 #include <algorithm>
-
-#include "ops/math/gemm.h"
+#include <utility>
 
 namespace onnx_rewrite::ops::numeric {
 
 template <typename T>
-Cell<T>::Cell(const CellOptions& options, int64_t batch, const T* recurrence, const T* bias,
+Cell<T>::Cell(const CellOptions& options, int64_t batch, Feedback feedback, const T* bias,
               const T* peepholes)
     : options_(options),
       batch_(batch),
       width_(gates_of(options.kind) * options.hidden),
-      recurrence_(recurrence),
+      feedback_(std::move(feedback)),
       bias_(bias),
       peepholes_(peepholes),
       gates_(batch * width_),
@@ -20,10 +19,7 @@ Cell<T>::Cell(const CellOptions& options, int64_t batch, const T* recurrence, co
 
 template <typename T>
 void Cell<T>::add_recurrence(const T* hidden, int64_t first_gate, int64_t gates) {
-  const int64_t size = options_.hidden;
-  const Matrix<T> weights{recurrence_, size, true};
-  gemm<T>({batch_, gates * size, size}, {hidden, size}, weights.from(0, first_gate * size),
-          gates_.data() + (first_gate * size), width_, true);
+  feedback_(hidden, first_gate * options_.hidden, gates * options_.hidden, gates_.data());
 }
 
 template <typename T>

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -30,8 +31,11 @@ constexpr int64_t gates_of(CellKind kind) {
 template <typename T>
 class Cell {
  public:
+  /// Adds the share of the batch's hidden states to `count` columns of its gates, from `first` on.
+  using Feedback = std::function<void(const T* hidden, int64_t first, int64_t count, T* gates)>;
+
   /// `bias` is that of the recurrence; `peepholes` matters only to an LSTM.
-  Cell(const CellOptions& options, int64_t batch, const T* recurrence, const T* bias,
+  Cell(const CellOptions& options, int64_t batch, Feedback feedback, const T* bias,
        const T* peepholes);
 
   /// `inputs` has a row of gates for each sample: the input's share in them, with its bias.
@@ -46,7 +50,7 @@ class Cell {
   CellOptions options_;
   int64_t batch_;
   int64_t width_;
-  const T* recurrence_;
+  Feedback feedback_;
   const T* bias_;
   const T* peepholes_;
   std::vector<T> gates_;
