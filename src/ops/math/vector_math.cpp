@@ -92,7 +92,7 @@ float sine_of(float x, double phase) {
   constexpr double kRounder = 0x1.8p52;
   const double shifted = ((x * std::numbers::inv_pi) - phase) + kRounder;
   const double turns = (shifted - kRounder) + phase;
-  constexpr double kPiHead = 0x1.921fb544p1;
+  constexpr double kPiHead = 0x1.921fb544p1;  // NOLINT(modernize-use-std-numbers)
   constexpr double kPiTail = 0x1.0b4611a626331p-33;
   const double r = (x - (turns * kPiHead)) - (turns * kPiTail);
   const double sine = r * polynomial(r * r, 1.0, -1.0 / 6, 1.0 / 120, -1.0 / 5040, 1.0 / 362880,
