@@ -128,7 +128,7 @@ std::optional<Taps> resize_taps(const Node& node, size_t axis, int64_t from, int
       from * std::max(from, to) > 4 * kMaxTableSize) {
     return std::nullopt;
   }
-  // The standard and ONNX Runtime put the last corner in different places if the size is rounded.
+  // If the size is rounded, older releases of the standard put the last corner elsewhere.
   const bool is_rounded =
       !scales->empty() && (*scales)[axis] * static_cast<double>(from) != static_cast<double>(to);
   if (is_rounded &&

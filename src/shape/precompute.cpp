@@ -12,7 +12,7 @@ bool has_text(const Node& node, std::string_view name, std::string_view text) {
   return given != nullptr && *given == text;
 }
 
-/// Cases in which ONNX Runtime and the standard, which our evaluator follows, may differ.
+/// Cases in which runtimes, or releases of the standard, may differ.
 bool is_disputed(const Node& node) {
   const Fact& data = fact_of(node.input(0));
   if (node.is("NonZero")) return data.dims == Dims{};

@@ -123,6 +123,9 @@ def test_unpool_and_region_pool(agree, rng):
     x = normal(rng, 2, 3, 9, 7)
     window = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1, 1, 1, 1]}
     agree("MaxUnpool", 11, agree("MaxPool", 12, [x], outputs=2, **window), **window)
+    # Indices count in the stated shape, which may be larger than the natural one.
+    stated = [np.float32([[[5, 6]]]), np.int64([[[1, 4]]]), np.int64([1, 1, 5])]
+    agree("MaxUnpool", 11, stated, kernel_shape=[2], strides=[2])
     regions = np.array([[0, 1, 2, 9, 13], [1, -4, 3, 30, 3], [1, 40, 40, 50, 50]], np.float32)
     agree("MaxRoiPool", 7, [x, regions], pooled_shape=[3, 2], spatial_scale=0.5)
 

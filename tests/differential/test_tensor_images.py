@@ -56,8 +56,7 @@ def test_resize_interpolating(agree, image, coordinates, mode):
         exclude_outside=mode == "cubic",
         **node,
     )
-    if coordinates != "align_corners":
-        agree("Resize", 19, [image, None, np.float32([0.55, 1.35])], axes=[2, 3], **node)
+    agree("Resize", 19, [image, None, np.float32([0.55, 1.35])], axes=[2, 3], **node)
 
 
 @pytest.mark.parametrize("mode", ["linear", "cubic"])
@@ -67,11 +66,10 @@ def test_resize_antialias(agree, image, mode, exclude_outside):
     agree("Resize", 18, inputs, mode=mode, antialias=1, exclude_outside=exclude_outside, **CLOSE)
 
 
-def test_align_corners_spans_the_unrounded_size(ours):
-    # The standard's tests divide by 4 * 0.6 - 1, and ONNX Runtime by the output size 2 - 1.
-    inputs = [np.float32([0, 1, 2, 3]), None, np.float32([0.6])]
-    (y,) = ours("Resize", 19, inputs, mode="linear", coordinate_transformation_mode="align_corners")
-    np.testing.assert_allclose(y, [0, 3 / 1.4], rtol=1e-6)
+def test_align_corners_spans_the_rounded_size(agree):
+    inputs = [np.float32([[0, 1, 2, 3]]), None, np.float32([1, 0.6])]
+    node = {"mode": "linear", "coordinate_transformation_mode": "align_corners"}
+    assert agree("Resize", 19, inputs, **node)[0].tolist() == [[0, 3]]
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear"])

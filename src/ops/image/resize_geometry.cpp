@@ -102,7 +102,7 @@ float ResizedAxis::source_coordinate(int64_t position) const {
     case CoordinateMode::PytorchHalfPixel:
       return output_size > 1 ? centered : 0;
     case CoordinateMode::AlignCorners:
-      return output_size > 1 ? x * last / (extent - 1) : 0;
+      return output_size > 1 ? x * last / static_cast<float>(output_size - 1) : 0;
     case CoordinateMode::Asymmetric:
       return x / scale;
     case CoordinateMode::TfHalfPixelForNearest:

@@ -1,7 +1,6 @@
 #include "ops/math/operands.h"
 #include "ops/nn/families.h"
 #include "ops/nn/window.h"
-#include "ops/tensor/movement.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {
@@ -16,20 +15,15 @@ Data run_max_unpool(const Call& call) {
   const Ints sizes = call.has(2) ? integer_list(call.tensor(2), "output_shape") : natural;
   if (sizes.size() != natural.size()) fail(node, "output_shape does not suit {}", describe(x));
 
-  Tensor y = Tensor::zeros(DataType::Double, natural);
+  Tensor y = Tensor::zeros(DataType::Double, sizes);
   const std::vector<double> values = to_doubles(x);
   const Ints indices = to_ints(call.tensor(1));
   for (size_t i = 0; i < indices.size(); ++i) {
     const int64_t index = indices[i];
-    // The standard's tests count indices in the natural shape, but runtimes in output_shape.
-    if (index >= y.count() && index < element_count(sizes)) {
-      unsupported(node, "index {} has a meaning only if it counts in output_shape", index);
-    }
     if (index < 0 || index >= y.count()) fail(node, "index {} is outside {}", index, describe(y));
     mutable_elements<double>(y)[index] = values[i];
   }
-  const auto padded = [&](size_t axis, int64_t at) { return at < natural[axis] ? at : -1; };
-  return result_as(remap_axes(y, sizes, padded, Tensor::scalar(0.0)), x.type());
+  return result_as(y, x.type());
 }
 
 }  // namespace
