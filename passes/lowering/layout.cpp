@@ -99,9 +99,6 @@ Outcome pad_by_concat(Node& node, Rewriter& rewriter) {
   const auto pads = amounts ? as_constants(*amounts) : std::nullopt;
   auto sizes = solid_sizes(node.input(0));
   if (!pads || !sizes || !solid_sizes(node.output())) return declined("its sizes are not constant");
-  if (std::ranges::any_of(*pads, [](int64_t amount) { return amount < -shape::kMaxAxisSize; })) {
-    return declined("it cuts off more than there is");
-  }
   Value* given = shape::parameter_input(node, "value");
   if (given != nullptr && (!given->is_constant() || given->data->count() != 1)) {
     return declined("its value is not constant");

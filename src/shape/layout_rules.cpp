@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/dim_sign.h"
+#include "ir/error.h"
 #include "shape/parameters.h"
 #include "shape/rule.h"
 
@@ -180,6 +181,9 @@ Facts pad(const Node& node) {
   const Fact& data = input(node, 0);
   if (!data.has_rank()) return {{data.type}};
   const auto amounts = pad_amounts(node);
+  const auto is_absurd = [](const Dim& amount) { return provably_le(amount, -kMaxAxisSize - 1); };
+  if (amounts && std::ranges::any_of(*amounts, is_absurd))
+    fail(node, "it cuts off more than there is");
   const size_t rank = data.dims->size();
   Dims dims = unknown_sizes(node.output(), rank);
   for (size_t axis = 0; amounts && axis < rank; ++axis) {
