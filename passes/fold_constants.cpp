@@ -75,7 +75,9 @@ Outcome fold_constants(Node& node, Rewriter& rewriter) {
       static_cast<double>(input_bytes(node)) + static_cast<double>(rewriter.allowed_growth());
   if (bytes && !(*bytes <= affordable)) return declined("the result would exceed the size budget");
 
-  auto tensors = rewrite::fold(node, rewriter.model());
+  // A waiver lets the file grow. It is no reason to expect a huge result from small operands.
+  const int64_t granted = rewriter.waives_budget ? 0 : rewriter.allowed_growth();
+  auto tensors = rewrite::fold(node, rewriter.model(), granted);
   if (!tensors) return declined("it cannot be evaluated");
   rewrite::Edit edit(rewriter, node);
   for (size_t index = 0; index < tensors->size(); ++index) {

@@ -61,7 +61,7 @@ void print_report(const RunReport& outcome) {
 }
 
 void print_operators() {
-  constexpr std::array kMeans = {"kernel", "function body", "refused"};
+  constexpr std::array kMeans = {"kernel", "refused"};
   fmt::print("| Operator | Versions | Runs by |\n|---|---|---|\n");
   for (const eval::OperatorSupport& support : eval::operator_support()) {
     fmt::print("| {}{}{} | {} | {} |\n", support.domain, support.domain.empty() ? "" : ".",

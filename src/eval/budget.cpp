@@ -26,7 +26,8 @@ Budget::Budget(const Limits& limits)
     : outer_(innermost),
       outermost_(outer_ != nullptr ? outer_->outermost_ : this),
       depth_(outer_ != nullptr ? outer_->depth_ + 1 : 0),
-      limits_(outer_ != nullptr ? outer_->limits_ : limits) {
+      limits_(outer_ != nullptr ? outer_->limits_ : limits),
+      cap_(limits.max_tensor_bytes) {
   if (depth_ > kMaxDepth) throw Unsupported("bodies and function calls are nested too deeply");
   innermost = this;
 }

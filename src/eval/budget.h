@@ -3,11 +3,13 @@
 #include <cstdint>
 
 #include "eval/evaluator.h"
+#include "ir/tensor_cap.h"
 
 namespace onnx_rewrite::eval {
 
 /// Spans one body or call, and bounds the repetition inside it. The outermost one on a thread sets
-/// the limits, so they hold across nested loops whoever runs their bodies.
+/// the limits, so they hold across nested loops whoever runs their bodies. Any of them may lower
+/// the limit on one tensor.
 class Budget {
  public:
   /// Throws Unsupported if calls are nested too deeply for the stack.
@@ -27,6 +29,7 @@ class Budget {
   Budget* outermost_;
   int depth_;
   Limits limits_;
+  TensorCap cap_;
   int64_t spent_ = 0;
 };
 

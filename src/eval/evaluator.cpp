@@ -66,8 +66,6 @@ class Runner {
   /// Without a model there are no local functions.
   explicit Runner(const Model* model) : model_(model) {}
 
-  size_t expansion_count() const { return expansions_.size(); }
-
   Data run_graph(const Graph& graph, Data inputs, const Scope& outer, const Observer& observer) {
     const Plan& plan = plans_.try_emplace(&graph, graph).first->second;
     Data slots = bind(graph, plan, std::move(inputs), outer);
@@ -141,9 +139,6 @@ class Runner {
         return run_graph(body, std::move(arguments), outer, observer);
       });
     }
-    if (const Graph* body = expansions_.of_standard_operator(node, inputs)) {
-      return call(node, *body, inputs);
-    }
     unsupported(node, "the evaluator does not implement this operator");
   }
 
@@ -163,13 +158,9 @@ class Runner {
 
 }  // namespace
 
-Data run_operator(const Node& node, std::span<const Datum> inputs) {
-  // Only copies of function bodies may be kept between calls: the caller may edit its own graphs.
-  if (!node.subgraphs().empty()) return Runner(nullptr).run_node(node, inputs, {}, {});
-  constexpr size_t kMaxExpansions = 256;
-  thread_local Runner runner(nullptr);
-  if (runner.expansion_count() > kMaxExpansions) runner = Runner(nullptr);
-  return runner.run_node(node, inputs, {}, {});
+Data run_operator(const Node& node, std::span<const Datum> inputs, const Limits& limits) {
+  const Budget budget(limits);
+  return Runner(nullptr).run_node(node, inputs, {}, {});
 }
 
 Data Evaluator::run(Data inputs) {

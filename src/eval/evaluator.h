@@ -13,11 +13,6 @@ namespace onnx_rewrite::eval {
 /// may be training, for operators that we don't know, and for nodes whose bodies hold any of them.
 bool is_pure(const Node& node, const Model& model);
 
-/// Runs a node that has no subgraphs and calls no local function, by its kernel or by the
-/// standard's function body. Returns one datum for each output. Errors name the node: Error for
-/// invalid operands, Unsupported for an operator or a case that we can't run.
-Data run_operator(const Node& node, std::span<const Datum> inputs);
-
 /// Gives the datum of a non-constant value from outside the graph that is being run.
 using Scope = std::function<Datum(const Value&)>;
 /// Runs a subgraph of the node at hand on these arguments, and returns its outputs.
@@ -28,7 +23,14 @@ struct Limits {
   int64_t max_loop_trips = 1'000'000;
   /// What one loop may hold in its carried values and scan outputs.
   size_t max_loop_bytes = size_t{2} << 30;
+  /// For each tensor that a kernel allocates, be it a result or a scratch copy.
+  size_t max_tensor_bytes = Tensor::kMaxBytes;
 };
+
+/// Runs a node that has no subgraphs and calls no local function. Returns one datum for each
+/// output. Errors name the node: Error for invalid operands, LimitExceeded for a tensor that is too
+/// large, and Unsupported for an operator or a case that we can't run.
+Data run_operator(const Node& node, std::span<const Datum> inputs, const Limits& limits = {});
 
 bool is_control_flow(const Node& node);
 /// The logic of If, Loop, Scan and SequenceMap, with the running of bodies left to the caller.

@@ -2,13 +2,11 @@
 
 #include "ir/clone.h"
 #include "ir/error.h"
-#include "ir/tensor_type.h"
-#include "schema/schema.h"
 
 namespace onnx_rewrite::eval {
 namespace {
 
-/// All that a body depends on, besides attributes and input types.
+/// All that a body depends on, besides attributes.
 std::string signature(const Node& call) {
   std::string key =
       fmt::format("{:?}{:?}{:?}{}", call.domain, call.op_type, call.overload, call.opset);
@@ -17,16 +15,6 @@ std::string signature(const Node& call) {
   for (const Value* input : call.inputs()) key += input != nullptr ? 'i' : '-';
   for (const Value* output : call.outputs()) key += output != nullptr ? 'o' : '_';
   return key;
-}
-
-Type type_of(const Datum& datum) {
-  if (const auto* sequence = std::get_if<Sequence>(&datum)) {
-    return {.kind = TypeKind::Sequence,
-            .inner = std::make_shared<Type>(Type{TypeKind::Tensor, sequence->element})};
-  }
-  const auto* tensor = std::get_if<Tensor>(&datum);
-  if (tensor == nullptr) return {};
-  return type_of_tensor(tensor->type(), tensor->sizes());
 }
 
 std::unique_ptr<Graph> expand(const Function& function, const Node& call) {
@@ -56,15 +44,6 @@ const Graph& Expansions::of_local_function(const Function& function, const Node&
   std::string key = signature(call);
   const Graph* known = find(key, call);
   return known != nullptr ? *known : add(std::move(key), function, call);
-}
-
-const Graph* Expansions::of_standard_operator(const Node& call, std::span<const Datum> inputs) {
-  std::string key = signature(call);
-  std::vector<Type> types;
-  for (const Datum& input : inputs) key += ' ' + describe(types.emplace_back(type_of(input)));
-  if (const Graph* known = find(key, call)) return known;
-  const std::optional<Function> function = schema::function_body(call, types);
-  return function ? &add(std::move(key), *function, call) : nullptr;
 }
 
 const Graph* Expansions::find(const std::string& key, const Node& call) const {

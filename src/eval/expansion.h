@@ -1,24 +1,18 @@
 #pragma once
 
 #include <memory>
-#include <span>
 #include <string>
 #include <unordered_map>
 
-#include "ir/datum.h"
 #include "ir/model.h"
 
 namespace onnx_rewrite::eval {
 
-/// Function bodies with the attributes of a call filled in, each made once.
+/// The bodies of local functions with the attributes of a call filled in, each made once.
 /// A body has one input for each input of the call.
 class Expansions {
  public:
   const Graph& of_local_function(const Function& function, const Node& call);
-  /// Null if the standard gives the operator no body.
-  const Graph* of_standard_operator(const Node& call, std::span<const Datum> inputs);
-
-  size_t size() const { return entries_.size(); }
 
  private:
   struct Entry {

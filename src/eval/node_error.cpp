@@ -3,6 +3,7 @@
 #include <new>
 
 #include "ir/error.h"
+#include "ir/tensor_cap.h"
 
 namespace onnx_rewrite::eval {
 namespace {
@@ -23,12 +24,14 @@ template <typename Kind>
 void rethrow_naming(const Node& node) {
   try {
     throw;
+  } catch (const LimitExceeded& error) {
+    throw_named(node, error);
   } catch (const Unsupported& error) {
     throw_named(node, error);
   } catch (const Error& error) {
     throw_named(node, error);
   } catch (const std::bad_alloc&) {
-    unsupported(node, "there is not enough memory");
+    throw_named(node, LimitExceeded("there is not enough memory"));
   } catch (const std::exception& error) {
     fail(node, "{}", error.what());
   }

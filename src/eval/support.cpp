@@ -34,8 +34,7 @@ std::vector<OperatorSupport> operator_support() {
   for (const Name& name : kernels) versions[name].try_emplace(Means::Kernel);
   for (const schema::OperatorVersion& version : schema::catalog()) {
     const Name name = {version.domain, version.op_type};
-    const Means fallback = version.has_body ? Means::FunctionBody : Means::None;
-    versions[name][kernels.contains(name) ? Means::Kernel : fallback].push_back(version.since);
+    versions[name][kernels.contains(name) ? Means::Kernel : Means::None].push_back(version.since);
   }
   std::vector<OperatorSupport> support;
   for (const auto& [name, by_means] : versions) {

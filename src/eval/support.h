@@ -7,7 +7,7 @@
 namespace onnx_rewrite::eval {
 
 struct OperatorSupport {
-  enum class Means : uint8_t { Kernel, FunctionBody, None };
+  enum class Means : uint8_t { Kernel, None };
 
   std::string domain;
   std::string op_type;

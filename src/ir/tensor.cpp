@@ -45,8 +45,8 @@ Bytes allocate(size_t size) {
   static const size_t budget = memory_budget();
   static std::atomic<size_t> in_use = 0;
   if (in_use + size > budget) {
-    throw Unsupported(fmt::format("tensors would take {} MiB, but memory allows {} MiB",
-                                  (in_use + size) >> 20U, budget >> 20U));
+    throw LimitExceeded(fmt::format("tensors would take {} MiB, but memory allows {} MiB",
+                                    (in_use + size) >> 20U, budget >> 20U));
   }
   auto* start = static_cast<std::byte*>(::operator new(size));
   prefer_huge_pages(start, size);
@@ -100,7 +100,7 @@ Tensor Tensor::uninitialized(DataType type, Ints sizes) {
   Tensor tensor(type, std::move(sizes));
   if (bits_of(type) == 0) throw Unsupported(fmt::format("cannot allocate {}", describe(tensor)));
   if (tensor.byte_size() > largest_tensor) {
-    throw Unsupported(
+    throw LimitExceeded(
         fmt::format("{} is over the limit of {} MiB", describe(tensor), largest_tensor >> 20U));
   }
   tensor.bytes_ = allocate(tensor.byte_size());

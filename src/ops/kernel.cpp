@@ -38,8 +38,8 @@ const std::vector<OpDef>& all_kernels() {
          {numeric_kernels(), view_kernels(), generator_kernels(), layout_kernels(),
           slicing_kernels(), gather_kernels(), scatter_kernels(), search_kernels(),
           random_kernels(), resize_kernels(), grid_kernels(), detection_kernels(),
-          sequence_kernels(), spectrum_kernels(), string_kernels(), regex_kernels(),
-          ngram_kernels()}) {
+          sequence_kernels(), spectrum_kernels(), cosine_window_kernels(), string_kernels(),
+          regex_kernels(), ngram_kernels()}) {
       all.insert(all.end(), family.begin(), family.end());
     }
     return all;

@@ -21,6 +21,7 @@ std::vector<OpDef> grid_kernels();
 std::vector<OpDef> detection_kernels();
 std::vector<OpDef> sequence_kernels();
 std::vector<OpDef> spectrum_kernels();
+std::vector<OpDef> cosine_window_kernels();
 std::vector<OpDef> string_kernels();
 std::vector<OpDef> regex_kernels();
 std::vector<OpDef> ngram_kernels();

@@ -17,6 +17,7 @@ constexpr size_t kLeastRecipeBytes = size_t{32} << 10U;
 /// A recipe over recipes repeats their work on every read, so long ones are computed at once.
 constexpr int kMaxRecipeSteps = 12;
 constexpr int64_t kMaxFoldedLoopTrips = 1000;
+constexpr double kSmallestTensorLimit = 256 << 20;
 
 /// Given valid shapes, these can't fail later, when there is no way back.
 constexpr auto kDeferrable =
@@ -138,6 +139,17 @@ std::optional<Tensor> as_recipe(const Node& node, const Data& inputs) {
   return Tensor::deferred(result.type, *sizes, recipe);
 }
 
+eval::Limits limits_of_fold(const Data& inputs, int64_t granted_growth) {
+  auto bytes = static_cast<double>(granted_growth);
+  for (const Datum& input : inputs) {
+    if (const auto* tensor = std::get_if<Tensor>(&input))
+      bytes += static_cast<double>(tensor->byte_size());
+  }
+  // Kernels work on copies of up to eight bytes an element.
+  bytes = std::clamp<double>(8 * bytes, kSmallestTensorLimit, Tensor::kMaxBytes);
+  return {.max_loop_trips = kMaxFoldedLoopTrips, .max_tensor_bytes = static_cast<size_t>(bytes)};
+}
+
 }  // namespace
 
 bool reads_only_constants(const Node& node) {
@@ -154,7 +166,8 @@ std::optional<double> bytes_if_folded(const Value& value) {
   return bytes;
 }
 
-std::optional<std::vector<Tensor>> fold(const Node& node, const Model& model) {
+std::optional<std::vector<Tensor>> fold(const Node& node, const Model& model,
+                                        int64_t granted_growth) {
   if (node.outputs().size() == 1 && fact_of(node.output()).value) {
     return std::vector<Tensor>{*fact_of(node.output()).value};
   }
@@ -164,7 +177,8 @@ std::optional<std::vector<Tensor>> fold(const Node& node, const Model& model) {
   }
   try {
     if (auto recipe = as_recipe(node, inputs)) return std::vector<Tensor>{std::move(*recipe)};
-    const Data outputs = eval::Evaluator(model, {kMaxFoldedLoopTrips}).run_node(node, inputs);
+    const Data outputs =
+        eval::Evaluator(model, limits_of_fold(inputs, granted_growth)).run_node(node, inputs);
     std::vector<Tensor> tensors(node.outputs().size());
     for (size_t index = 0; index < tensors.size(); ++index) {
       if (node.output(index) == nullptr) continue;

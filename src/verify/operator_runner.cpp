@@ -71,16 +71,18 @@ OperatorRunner::OperatorRunner(const Model& model, const Data& inputs, uint64_t 
 
 OperatorRunner::Results OperatorRunner::run(const Node& node, std::span<const Datum> inputs) const {
   expect_affordable(node, inputs);
+  // For results whose size libonnx does not predict. It leaves room for wider scratch copies.
+  const eval::Limits limits = {.max_tensor_bytes = 2 * max_held_bytes_};
   try {
-    // For results whose size libonnx does not predict. It leaves room for wider scratch copies.
-    const TensorCap cap(2 * max_held_bytes_);
-    if (!is_random(node)) return {eval::run_operator(node, inputs)};
+    if (!is_random(node)) return {eval::run_operator(node, inputs, limits)};
     // Seeded by descent: a copy of the node draws the same, and another node does not.
     Node seeded = node;
     const auto seed = static_cast<int64_t>(((seed_ * 7919) + node.origin + 1) % (1U << 24U));
     set_attribute(seeded.attributes, "seed",
                   node.is("Dropout") ? AttributeValue(seed) : static_cast<float>(seed));
-    return {eval::run_operator(seeded, inputs)};
+    return {eval::run_operator(seeded, inputs, limits)};
+  } catch (const LimitExceeded&) {
+    throw;
   } catch (const Unsupported&) {
     return stand_in_for(node, inputs);
   } catch (const std::bad_alloc&) {

@@ -61,6 +61,23 @@ def test_a_terabyte_is_not_allocated(binary, is_sanitized, tmp_path, out, name):
     assert "Identity" not in operators(out)
 
 
+@pytest.mark.parametrize(("scale", "is_folded"), [(9, True), (99, False)])
+def test_a_lowering_folds_no_gigabytes(binary, tmp_path, out, scale, is_folded):
+    # At 99, the Gathers that stand for this Resize would make 6 GB of a constant.
+    model = write_model(
+        tmp_path / "in.onnx",
+        f"""g () => (float[] y) <float[1,1,4,4] x = {{{", ".join(map(str, range(16)))}}},
+            float[4] scales = {{{scale}, {scale}, {scale}, {scale}}}> {{
+            y = Resize(x, , scales) }}""",
+    )
+    (tmp_path / "own.target").write_text("format 1 runs all lacks Resize")
+    command = [binary, model, out, "--target", tmp_path / "own.target"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    assert os.waitstatus_to_exitcode(status) == (0 if is_folded else 1)
+    assert usage.ru_maxrss * 1024 < 3 * GIBIBYTE
+
+
 SIMPLIFIABLE = """g (float[1,3] x) => (float[1,3] y) <float k = {2}> {
     same = Identity(x)  minus = Neg(k)  unused = Abs(x)  y = Mul(same, minus) }"""
 

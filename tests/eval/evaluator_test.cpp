@@ -2,9 +2,12 @@
 
 #include <doctest/doctest.h>
 
+#include "eval/support.h"
 #include "io/model_file.h"
 #include "ir/error.h"
+#include "ir/tensor_cap.h"
 #include "ops/convert.h"
+#include "schema/catalog.h"
 
 namespace onnx_rewrite::eval {
 namespace {
@@ -259,13 +262,32 @@ TEST_CASE("an input that is not given takes its default") {
   CHECK(ints(Evaluator(model).run({number(1), number(5)})[0]) == Ints{6});
 }
 
-TEST_CASE("an operator without a kernel runs by its body, with the node's current attributes") {
-  const Model model = parse(R"(
-    g (int64 n) => (int64[?] y) { y = HannWindow <output_datatype = 7, periodic = 0> (n) })");
-  Node& node = *model.graph->nodes()[0];
-  CHECK(ints(run_operator(node, Data{number(3)})[0]) == Ints{0, 1, 0});
-  set_attribute(node.attributes, "periodic", int64_t{1});
-  CHECK(ints(run_operator(node, Data{number(3)})[0]) == Ints{0, 0, 0});
+TEST_CASE("every operator that can be expanded has a kernel, which checks the expansion") {
+  const std::vector<OperatorSupport> support = operator_support();
+  int expandable = 0;
+  for (const schema::OperatorVersion& version : schema::catalog()) {
+    if (!version.has_body) continue;
+    ++expandable;
+    CAPTURE(version.op_type);
+    CHECK(std::ranges::any_of(support, [&](const OperatorSupport& known) {
+      return known.domain == version.domain && known.op_type == version.op_type &&
+             known.means == OperatorSupport::Means::Kernel;
+    }));
+  }
+  CHECK(expandable > 50);
+}
+
+TEST_CASE("a tensor past the limit is told apart from an operator that is not implemented") {
+  const Model model = parse("g (int64[1] n) => (float[?] y) { y = ConstantOfShape(n) }");
+  const Limits limits = {.max_tensor_bytes = 4000};
+  const Node& node = *model.graph->nodes()[0];
+  const Data fitting = {Tensor::list<int64_t>({1000})};
+  const Data too_many = {Tensor::list<int64_t>({1001})};
+  CHECK_NOTHROW(run_operator(node, fitting, limits));
+  CHECK_THROWS_AS(run_operator(node, too_many, limits), LimitExceeded);
+  CHECK_THROWS_WITH_AS(Evaluator(model, limits).run(too_many), Contains("(ConstantOfShape)"),
+                       LimitExceeded);
+  CHECK_NOTHROW(run_operator(node, too_many));
 }
 
 TEST_CASE("an unknown operator is refused by name") {

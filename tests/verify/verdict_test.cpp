@@ -185,7 +185,7 @@ TEST_CASE("what was not covered is named") {
       "over the limit");
   // libonnx predicts no size for a node with an attribute that it does not know.
   expect_partly_verified(verify_doubling("<int64[1] n = {67108864}> { h = Tile <odd = 1> (x, n)"),
-                         "is a guess");
+                         "over the limit");
   expect_partly_verified(verify_doubling("<int64[1] s = {3}> { h = Reshape(x, s)"),
                          "the original does not run");
   expect_partly_verified(verify_doubling(R"(<bool go = {1}> {

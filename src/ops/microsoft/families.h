@@ -10,6 +10,5 @@ namespace onnx_rewrite::ops::numeric {
 std::vector<OpDef> fused_kernels();
 std::vector<OpDef> attention_kernels();
 std::vector<OpDef> block_quantized_kernels();
-std::vector<OpDef> rotary_kernels();
 
 }  // namespace onnx_rewrite::ops::numeric

@@ -1,6 +1,7 @@
 // Operators on sequences and optionals.
 
 #include "ir/error.h"
+#include "ir/tensor_cap.h"
 #include "ops/tensor/arguments.h"
 #include "ops/tensor/movement.h"
 #include "ops/tensor_kernels.h"
@@ -68,7 +69,7 @@ Ints chunk_lengths(int64_t size, int64_t chunk) {
   if (chunk < 1) fail("split {} is not positive", chunk);
   constexpr int64_t kMaxItems = 1 << 22;
   if (size / chunk > kMaxItems) {
-    throw Unsupported(fmt::format("a sequence of over {} tensors is too long", kMaxItems));
+    throw LimitExceeded(fmt::format("a sequence of over {} tensors is too long", kMaxItems));
   }
   Ints lengths(size / chunk, chunk);
   if (size % chunk != 0) lengths.push_back(size % chunk);

@@ -1,4 +1,4 @@
-// Fourier transforms and the mel filter bank. The windows run through their function bodies.
+// Fourier transforms and the mel filter bank.
 
 #include <algorithm>
 #include <cmath>

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ir/error.h"
+#include "ir/tensor_cap.h"
 #include "ops/convert.h"
 
 namespace onnx_rewrite::ops {
@@ -133,7 +134,7 @@ int64_t size_from(double value) {
 size_t scratch_length(int64_t length) {
   constexpr int64_t kMaxLength = int64_t{1} << 27;
   if (length > kMaxLength) {
-    throw Unsupported(fmt::format("{} elements are over the limit of {}", length, kMaxLength));
+    throw LimitExceeded(fmt::format("{} elements are over the limit of {}", length, kMaxLength));
   }
   return static_cast<size_t>(length);
 }

@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "ir/error.h"
+#include "ir/tensor_cap.h"
 
 namespace onnx_rewrite::ops {
 namespace {
@@ -187,8 +188,8 @@ Tensor zero_of(DataType type) {
 void check_string_budget(int64_t strings, size_t characters) {
   constexpr size_t kMaxBytes = size_t{1} << 30;
   if ((strings * sizeof(std::string)) + characters > kMaxBytes) {
-    throw Unsupported(fmt::format("a tensor of {} strings is over the limit of {} GiB", strings,
-                                  kMaxBytes >> 30));
+    throw LimitExceeded(fmt::format("a tensor of {} strings is over the limit of {} GiB", strings,
+                                    kMaxBytes >> 30));
   }
 }
 
