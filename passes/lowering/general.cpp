@@ -4,10 +4,10 @@
 #include <array>
 
 #include "ir/clone.h"
+#include "passes/expansion.h"
 #include "passes/lowering/builder.h"
 #include "passes/lowering/lowerings.h"
 #include "schema/schema.h"
-#include "shape/declared_types.h"
 
 namespace onnx_rewrite::passes::lowering {
 namespace {
@@ -31,9 +31,7 @@ std::optional<DataType> wider_type(DataType type, const std::string& op_type) {
 
 Outcome expand_standard_function(Node& node, Rewriter& rewriter) {
   if (!node.domain.empty() || !node.subgraphs().empty()) return {};
-  std::vector<Type> types;
-  for (const Value* input : node.inputs()) types.push_back(shape::type_of_fact(fact_of(input)));
-  const std::optional<Function> function = schema::function_body(node, types);
+  const std::optional<Function> function = expansion_of(node);
   if (!function || node.inputs().size() > function->body->inputs().size()) return {};
 
   // Its nodes will be read at the model's opset.
@@ -49,6 +47,8 @@ Outcome expand_standard_function(Node& node, Rewriter& rewriter) {
     return declined("the standard defines it for another opset");
   }
   Builder build(rewriter, node);
+  // Its mask may not widen the scores, which inference cannot tell of the Add that applies it.
+  if (node.is("Attention")) build.allow_other_shapes();
   Values arguments = node.inputs();
   arguments.resize(function->body->inputs().size());
   const Values results =

@@ -18,6 +18,23 @@ void drop_round_mode(Site& site) {
   site.erase("round_mode");
 }
 
+/// Before opset 24, a saturating cast to the types without a negative zero makes NaN of infinities.
+void saturate_infinities(Site& site) {
+  drop_round_mode(site);
+  const DataType to = fact_of(site.node().output()).type;
+  const DataType from = site.fact(0).type;
+  const bool has_infinities = is_float(from) && (bits_of(from) > 8 || from == DataType::Float8E5M2);
+  if ((to != DataType::Float8E4M3FNUZ && to != DataType::Float8E5M2FNUZ) || !has_infinities ||
+      site.node().get<int64_t>("saturate", 1) == 0) {
+    return;
+  }
+  const double largest = to == DataType::Float8E4M3FNUZ ? 240 : 57344;
+  const DataType wide = from == DataType::Double ? from : DataType::Float;
+  site.node().set_input(
+      0, site.add("Clip", {site.cast(site.input(0), wide), site.scalar(-largest, wide),
+                           site.scalar(largest, wide)}));
+}
+
 void bounds_to_inputs(Site& site) {
   for (const auto& [name, index] : {std::pair("min", 1), std::pair("max", 2)}) {
     if (const auto* bound = site.node().find<float>(name)) {
@@ -119,6 +136,15 @@ void reduced_axes_to_attribute(Site& site) {
   site.keep_inputs(1);
 }
 
+/// A comparison, unlike a Cast, also reads the infinity of an empty reduction rightly.
+void reduce_booleans_as_floats(Site& site) {
+  if (site.fact(0).type != DataType::Bool) return;
+  Values inputs = site.node().inputs();
+  inputs[0] = site.cast(inputs[0], DataType::Float);
+  Value* extreme = site.add_like(19, inputs, site.node().attributes).front();
+  site.replace({site.add("Greater", {extreme, site.scalar(0, DataType::Float)})});
+}
+
 void k_to_input(Site& site) {
   site.node().set_input(1, site.ints({site.node().get<int64_t>("k")}));
   site.erase("k");
@@ -209,9 +235,9 @@ void add_arithmetic_changes(Changes& changes) {
                                     {"ArgMin", 11, nullptr, count_axes_from_front},
                                     {"Bernoulli", 15, nullptr, refuse_bernoulli},
                                     {"Cast", 19, nullptr, drop_saturate},
-                                    {"Cast", 24, nullptr, drop_round_mode},
+                                    {"Cast", 24, nullptr, saturate_infinities},
                                     {"CastLike", 19, nullptr, drop_saturate},
-                                    {"CastLike", 24, nullptr, drop_round_mode},
+                                    {"CastLike", 24, nullptr, saturate_infinities},
                                     {"Clip", 11, bounds_to_inputs, bounds_to_attributes},
                                     {"Clip", 12, nullptr, clip_integers},
                                     {"DFT", 20, dft_axis_to_input, dft_axis_to_attribute},
@@ -228,6 +254,8 @@ void add_arithmetic_changes(Changes& changes) {
                                     {"QuantizeLinear", 21, nullptr, type_by_zero_point},
                                     {"QuantizeLinear", 23, nullptr, drop_type_of_scale},
                                     {"Range", 11, nullptr, range_by_nonzero},
+                                    {"ReduceMax", 20, nullptr, reduce_booleans_as_floats},
+                                    {"ReduceMin", 20, nullptr, reduce_booleans_as_floats},
                                     {"Relu", 14, nullptr, relu_of_integers},
                                     {"Sum", 8, nullptr, sum_by_additions},
                                     {"TopK", 10, k_to_input, k_to_attribute},

@@ -8,6 +8,7 @@
 
 #include "ir/clone.h"
 #include "ir/order.h"
+#include "passes/expansion.h"
 #include "passes/repairs/lift_opset.h"
 #include "passes/surgery/opset_changes.h"
 #include "passes/unused.h"
@@ -28,6 +29,7 @@ const Changes& all_changes() {
   static const Changes kChanges = [] {
     Changes changes;
     add_arithmetic_changes(changes);
+    add_attention_changes(changes);
     add_layout_changes(changes);
     add_layer_changes(changes);
     add_resize_changes(changes);
@@ -49,12 +51,7 @@ const Change* next_change(const Node& node, int target) {
   return found;
 }
 
-/// Sheds what the target's schema lacks, as far as that changes nothing.
-void fit_schema(Site& site, const schema::Operator* source, const schema::Operator& wanted) {
-  std::erase_if(site.node().attributes, [&](const Attribute& attribute) {
-    return std::ranges::count(wanted.attribute_names, attribute.name) == 0 &&
-           schema::is_at_default(source, attribute);
-  });
+void expect_attributes_exist(const Site& site, const schema::Operator& wanted) {
   for (const Attribute& attribute : site.node().attributes) {
     // Runtimes keep their own notes in attributes that start so.
     if (std::ranges::count(wanted.attribute_names, attribute.name) == 0 &&
@@ -62,6 +59,15 @@ void fit_schema(Site& site, const schema::Operator* source, const schema::Operat
       refuse(R"(opset {} lacks its attribute "{}")", site.target(), attribute.name);
     }
   }
+}
+
+/// Sheds what the target's schema lacks, as far as that changes nothing.
+void fit_schema(Site& site, const schema::Operator* source, const schema::Operator& wanted) {
+  std::erase_if(site.node().attributes, [&](const Attribute& attribute) {
+    return std::ranges::count(wanted.attribute_names, attribute.name) == 0 &&
+           schema::is_at_default(source, attribute);
+  });
+  expect_attributes_exist(site, wanted);
   site.keep_inputs(site.node().inputs().size());
 }
 
@@ -99,6 +105,8 @@ void take_to_target(Site& site) {
   const int target = site.target();
   const schema::Operator* source = schema::find_operator(site.node().op_type, site.node().opset);
   if (source != nullptr && source->since <= target && target <= site.node().opset) {
+    // An attribute that we don't know may belong to a version of the operator that we don't know.
+    if (target < site.node().opset) expect_attributes_exist(site, *source);
     site.node().opset = target;
     return;
   }
@@ -117,7 +125,7 @@ void take_to_target(Site& site) {
   Node& node = site.node();
   const schema::Operator* wanted = schema::find_operator(node.op_type, target);
   if (wanted == nullptr) {
-    if (const std::optional<Function> body = schema::function_body(node, input_types(node))) {
+    if (const std::optional<Function> body = expansion_of(node)) {
       site.expand(*body);
       return;
     }
@@ -231,7 +239,11 @@ class Converter {
       node.graph().opsets().insert(imports.begin(), imports.end());
       site.expand(*function);
     } else if (node.domain.empty() && (blame.node.empty() || !site.replace_by_constants())) {
-      take_to_target(site);
+      try {
+        take_to_target(site);
+      } catch (const TooComplex&) {
+        refuse("its sizes are too complex");
+      }
     }
   }
 

@@ -88,6 +88,51 @@ void expect_same_windows(Site& site) {
   }
 }
 
+/// What a ConvTranspose with auto_pad or output_shape crops from each axis, if that is static.
+std::optional<Ints> cropped_totals(const Site& site) {
+  const Node& node = site.node();
+  const std::optional<Ints> weights = site.fact(1).static_sizes();
+  if (!weights || weights->size() < 3) return std::nullopt;
+  const size_t rank = weights->size() - 2;
+  const auto strides = node.get<Ints>("strides", Ints(rank, 1));
+  const auto dilations = node.get<Ints>("dilations", Ints(rank, 1));
+  const auto extra = node.get<Ints>("output_padding", Ints(rank, 0));
+  const auto* wanted = node.find<Ints>("output_shape");
+  if (strides.size() != rank || dilations.size() != rank || extra.size() != rank)
+    return std::nullopt;
+  const std::optional<Dims>& image = site.fact(0).dims;
+  if (wanted != nullptr && (wanted->size() != rank || !image || image->size() != rank + 2)) {
+    return std::nullopt;
+  }
+  Dims totals;
+  for (size_t axis = 0; axis < rank; ++axis) {
+    const Dim reach = Dim((*weights)[axis + 2] - 1) * dilations[axis] + 1 + extra[axis];
+    totals.push_back(wanted != nullptr
+                         ? ((*image)[axis + 2] - 1) * strides[axis] + reach - (*wanted)[axis]
+                         : reach - strides[axis]);
+  }
+  return as_constants(totals);
+}
+
+/// The text of opset 1 crops an odd total on the other side than opset 11 and runtimes do. Explicit
+/// pads mean the same to all of them.
+void state_uneven_pads(Site& site) {
+  const auto mode = site.node().get<std::string>("auto_pad", "NOTSET");
+  if (!mode.starts_with("SAME") && site.node().find<Ints>("output_shape") == nullptr) return;
+  const std::optional<Ints> totals = cropped_totals(site);
+  const auto is_odd = [](int64_t total) { return total % 2 != 0; };
+  if (!totals || std::ranges::min(*totals) < 0 || std::ranges::none_of(*totals, is_odd)) return;
+  Ints pads(2 * totals->size());
+  for (size_t axis = 0; axis < totals->size(); ++axis) {
+    const int64_t total = (*totals)[axis];
+    pads[axis] = mode == "SAME_UPPER" ? total / 2 : total - (total / 2);
+    pads[axis + totals->size()] = total - pads[axis];
+  }
+  site.erase("auto_pad");
+  site.erase("output_shape");
+  site.set("pads", pads);
+}
+
 void drop_second_output(Site& site, std::string_view role) {
   Value* second = site.node().output(1);
   if (is_read(second)) refuse("its {} differs at opset {}, and is read", role, site.target());
@@ -189,17 +234,6 @@ void state_default_axes(Site& site) {
   site.set("axes", site.node().get<Ints>("axes", {0, 2, 3}));
 }
 
-void expand_standard_body(Site& site) {
-  const std::optional<Function> body =
-      schema::function_body(site.node(), shape::input_types(site.node()));
-  if (!body) refuse("opset {} has no form of it", site.target());
-  site.expand(*body);
-}
-
-void expand_if_padded(Site& site) {
-  if (site.input(6) != nullptr) expand_standard_body(site);
-}
-
 /// A scale and a bias for each group became one for each channel.
 void repeat_for_channels(Site& site) {
   const auto groups = site.node().get<int64_t>("num_groups");
@@ -269,12 +303,12 @@ void add_layer_changes(Changes& changes) {
   changes.insert(
       changes.end(),
       {
-          {"Attention", 24, nullptr, expand_if_padded},
           {"AveragePool", 10, nullptr, drop_idle_ceil_mode},
           {"AveragePool", 19, nullptr, drop_unit_dilations},
           {"AveragePool", 22, nullptr, expect_same_windows},
           {"BatchNormalization", 9, expect_spatial, nullptr},
           {"BatchNormalization", 14, expect_inference, expect_inference},
+          {"ConvTranspose", 11, nullptr, state_uneven_pads},
           {"Dropout", 10, drop_mask, drop_mask},
           {"Dropout", 12, ratio_to_input, ratio_to_attribute},
           {"GRU", 14, nullptr, sequence_first},

@@ -225,8 +225,27 @@ void move_negative_classes(Site& site) {
                         site.cast(site.add("Where", {is_negative, moved, indices}), site.type()));
 }
 
+/// Before opset 11, indices count from the front only.
+void count_indices_from_front(Site& site) {
+  if (site.fact(1).range.low >= 0) return;
+  Value* indices = site.input(1);
+  const DataType type = site.type(1);
+  Value* axis = site.constant(Tensor::scalar(site.node().get<int64_t>("axis", 0)));
+  Value* size = site.cast(site.add("Gather", {site.add("Shape", {site.input(0)}), axis}), type);
+  // Less takes no integers before opset 9.
+  const DataType compared = site.target() < 9 ? DataType::Float : type;
+  Value* is_negative = site.add("Less", {site.cast(indices, compared), site.scalar(0, compared)});
+  Value* shift = site.add("Mul", {site.cast(is_negative, type), size});
+  site.node().set_input(1, site.add("Add", {indices, shift}));
+}
+
 void rename_scatter(Site& site) {
   site.node().op_type = site.node().is("Scatter") ? "ScatterElements" : "Scatter";
+}
+
+void scatter_from_front(Site& site) {
+  count_indices_from_front(site);
+  rename_scatter(site);
 }
 
 void expect_old_reduction(Site& site) {
@@ -300,6 +319,7 @@ void add_layout_changes(Changes& changes) {
                                     {"Concat", 11, nullptr, count_axes_from_front},
                                     {"DepthToSpace", 11, nullptr, depth_first},
                                     {"Flatten", 11, nullptr, count_axes_from_front},
+                                    {"Gather", 11, nullptr, count_indices_from_front},
                                     {"Identity", 16, nullptr, bypass_unless_tensor},
                                     {"Identity", 14, nullptr, bypass_unless_tensor},
                                     {"If", 11, nullptr, expect_branches_alike},
@@ -315,7 +335,7 @@ void add_layout_changes(Changes& changes) {
                                     {"Scan", 9, refuse_batched_scan, refuse_batched_scan},
                                     {"Scan", 11, nullptr, expect_scan_axes_from_front},
                                     {"Scatter", 11, rename_scatter, nullptr},
-                                    {"ScatterElements", 11, nullptr, rename_scatter},
+                                    {"ScatterElements", 11, nullptr, scatter_from_front},
                                     {"ScatterElements", 18, nullptr, expect_old_reduction},
                                     {"ScatterND", 18, nullptr, expect_old_reduction},
                                     {"Shape", 15, nullptr, slice_whole_shape},

@@ -21,6 +21,7 @@ struct Change {
 using Changes = std::vector<Change>;
 
 void add_arithmetic_changes(Changes& changes);
+void add_attention_changes(Changes& changes);
 void add_layout_changes(Changes& changes);
 void add_layer_changes(Changes& changes);
 void add_resize_changes(Changes& changes);

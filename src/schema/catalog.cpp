@@ -13,6 +13,8 @@ std::vector<OperatorVersion> catalog() {
     versions.push_back({schema.domain(), schema.Name(), schema.since_version(),
                         schema.HasFunction() || schema.HasContextDependentFunction()});
   }
+  const OperatorVersion windowed = {"", "Attention", kWindowedAttentionOpset, true};
+  if (std::ranges::count(versions, windowed) == 0) versions.push_back(windowed);
   std::ranges::sort(versions);
   return versions;
 }

@@ -10,6 +10,7 @@
 
 #include "io/proto.h"
 #include "ir/error.h"
+#include "schema/catalog.h"
 #include "schema/pitfalls.h"
 
 // libonnx's registry builds all of its schemas at once, which takes longer than rewriting a small
@@ -45,6 +46,16 @@ constexpr auto kMakers = std::to_array<Maker>({
 });
 #undef SCHEMA
 
+/// ONNX added this version to an opset that libonnx 1.22 takes for complete.
+void add_attention_windows(onnx::OpSchema& schema) {
+  for (const char* name : {"left_window_size", "right_window_size"}) {
+    onnx::AttributeProto unbounded;
+    io::attribute_header_to_proto({name, int64_t{-1}}, unbounded);
+    schema.Attr({name, "", unbounded});
+  }
+  schema.SinceVersion(kWindowedAttentionOpset);
+}
+
 std::optional<onnx::OpSchema> make_schema(std::string_view op_type, int opset,
                                           std::string_view domain) {
   if (domain.starts_with(kPreviewPrefix)) {
@@ -59,6 +70,10 @@ std::optional<onnx::OpSchema> make_schema(std::string_view op_type, int opset,
   }
   if (newest == nullptr) return std::nullopt;
   onnx::OpSchema schema = newest->make();
+  if (op_type == "Attention" && newest->since < kWindowedAttentionOpset &&
+      opset >= kWindowedAttentionOpset) {
+    add_attention_windows(schema);
+  }
   schema.Finalize();
   return schema;
 }
@@ -320,6 +335,8 @@ std::optional<Function> function_body(const Node& node, std::span<const Type> in
   if (entry == nullptr || !node.subgraphs().empty() || node.has_attribute_reference()) {
     return std::nullopt;
   }
+  // libonnx 1.22's body follows a definition that ONNX has since corrected.
+  if (node.is("Attention")) return std::nullopt;
   try {
     std::optional<onnx::FunctionProto> body = build_body(*entry->schema, node, input_types);
     if (!body) return std::nullopt;

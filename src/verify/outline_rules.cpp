@@ -60,6 +60,18 @@ bool is_always_predicted(const Node& node, std::span<const Outline> inputs) {
   return is_any(node, {"Concat", "Gather", "MatMul", "Max", "Min", "Transpose", "Where"});
 }
 
+/// libonnx does not check that the operands of Attention agree on the samples and the keys.
+bool fits_attention(std::span<const Outline> inputs) {
+  const auto agree = [&](size_t a, size_t b, bool on_keys) {
+    if (b >= inputs.size() || inputs[a].sizes.size() < 3 || inputs[b].sizes.size() < 3) return true;
+    const Ints& first = inputs[a].sizes;
+    const Ints& second = inputs[b].sizes;
+    return first[0] == second[0] && (!on_keys || first.end()[-2] == second.end()[-2]);
+  };
+  // Query and key, key and value, key and past key, past key and past value.
+  return agree(0, 1, false) && agree(1, 2, true) && agree(1, 4, false) && agree(4, 5, true);
+}
+
 Results results_of(const Node& node, std::span<const Outline> inputs) {
   // Kernels that draw numbers would give each size the same "known" draw.
   const bool all_known = std::ranges::all_of(inputs, is_known) && !is_random(node);
@@ -75,6 +87,7 @@ Results results_of(const Node& node, std::span<const Outline> inputs) {
   }
   if (std::optional<Outline> result = common_outline(node, inputs)) return {std::move(result)};
 
+  if (node.is("Attention") && !fits_attention(inputs)) fail(node, "its operands do not fit");
   Results results = predict(node, inputs);
   if (!results.empty() && !results[0] && is_always_predicted(node, inputs)) {
     fail(node, "its operands do not fit");

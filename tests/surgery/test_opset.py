@@ -132,6 +132,17 @@ CONVERTED = {
     ),
     "gelu": case(20, 13, "y = Gelu(x)", "Erf"),
     "attention": case(23, 13, "y = Attention<is_causal = 1>(x, x, x)", "MatMul Softmax MatMul"),
+    "negative_indices": case(
+        13, 8, "y = Gather<axis = 1>(x, i)", "Gather", constants=ints(i=[-1, 2])
+    ),
+    "extremes_of_booleans": case(
+        20,
+        11,
+        "b = Cast<to = 9>(x)  a = ReduceMin(b, last)  y = ReduceMax(a, rows)",
+        "ReduceMin ReduceMax Greater",
+        constants=ints(last=[-1], rows=[2]),
+        outputs="bool[?,?,?,?] y",
+    ),
     "subgraphs": case(14, 11, BRANCHES, "If", inputs=", bool c"),
     "only_after_simplifying": case(13, 7, "y = Where(t, x, x)", "", constants="bool t = {1}"),
 }
@@ -145,6 +156,7 @@ REFUSED = {
     "attribute": case(
         12, 9, "y = MaxPool<kernel_shape = [2, 2], ceil_mode = 1, strides = [2, 2]>(x)", "ceil_mode"
     ),
+    "unknown_attribute": case(18, 15, "y = Relu<novel = 1>(x)", 'lacks its attribute "novel"'),
     "input_type": case(
         14, 13, "i = Cast<to = 3>(x)  y = Mul(i, i)", "may not be int8", outputs="int8[?,?,?,?] y"
     ),
@@ -221,6 +233,58 @@ def test_refuses(name, rewrite):
     assert result.model is None
     assert 'node producing "y" (' in result.stderr
     assert " ".join(words) in result.stderr
+
+
+@pytest.mark.parametrize("opset", [9, 10])
+@pytest.mark.parametrize("node", ["Gather<axis = 3>(x, i)", "ScatterElements<axis = 3>(x, i, x)"])
+def test_indices_count_from_the_front_before_opset_11(node, opset, rewrite, outputs_of):
+    shape = "[2,4,2,3]" if node.startswith("Scatter") else "[3]"
+    model = model_of(11, f"y = {node}", f", int64{shape} i")
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 2
+    result = rewrite(model, "--opset", opset).model
+    indices = np.int64([-1, 0, -2]) + np.zeros((2, 4, 2, 3) if "Scatter" in node else 3, np.int64)
+    result.graph.output.add(name=result.graph.node[-1].input[1])
+    y, counted = outputs_of(result, i=indices)
+    np.testing.assert_array_equal(counted, indices % 3)
+    np.testing.assert_array_equal(y, outputs_of(model, i=indices)[0])
+
+
+def test_indices_that_cannot_be_negative_stay(assert_converts):
+    model = model_of(
+        11,
+        "i = ArgMax<axis = 1>(v)  y = Gather<axis = 3>(x, i)",
+        ", float[1,3] v",
+        outputs="float[?,?,?,?,?] y",
+    )
+    assert [node.op_type for node in assert_converts(model, 10).model.graph.node] == [
+        "ArgMax",
+        "Gather",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("how", "pads"),
+    [
+        ('auto_pad = "SAME_UPPER", strides = [2, 1]', [0, 1, 1, 1]),
+        ('auto_pad = "SAME_LOWER", strides = [2, 1]', [1, 1, 0, 1]),
+        ("output_shape = [4, 7], strides = [2, 2]", [1, 0, 0, 0]),
+        ('auto_pad = "SAME_UPPER"', []),
+    ],
+)
+def test_uneven_cropping_is_spelled_out_before_opset_11(how, pads, assert_converts):
+    model = model_of(11, f"y = ConvTranspose<{how}>(x, w)", ", float[4,1,3,3] w")
+    (node,) = assert_converts(model, 10).model.graph.node
+    assert [pad for each in node.attribute if each.name == "pads" for pad in each.ints] == pads
+
+
+@pytest.mark.parametrize(("saturate", "is_clipped"), [(1, True), (0, False)])
+def test_infinities_still_saturate_before_opset_24(saturate, is_clipped, rewrite, outputs_of):
+    model = model_of(24, f"f = Cast<to = 18, saturate = {saturate}>(x)  y = Cast<to = 1>(f)")
+    result = rewrite(model, "--opset", 23).model
+    assert ("Clip" in [node.op_type for node in result.graph.node]) == is_clipped
+    x = np.resize(np.float32([np.inf, -np.inf, np.nan, 1e9, 3]), (1, 4, 2, 3))
+    expected = [240, -240, np.nan, 240, 3] if saturate else [np.nan] * 4 + [3]
+    np.testing.assert_array_equal(outputs_of(result, x=x)[0].flat[:5], expected)
 
 
 def test_a_refusal_names_every_node(rewrite):
