@@ -1,7 +1,8 @@
-"""fuzz/seeds.py FOLDER: writes the inputs that each fuzzer starts from to FOLDER/NAME."""
+"""fuzz/seeds.py FOLDER SECONDS: writes the inputs that each fuzzer starts from to FOLDER/NAME."""
 
 import hashlib
 import io
+import random
 import re
 import sys
 from collections.abc import Iterator
@@ -18,6 +19,8 @@ MAX_MODEL_BYTES = 3000
 # Larger tensors stay in the file, which is another way through the walker.
 DEFERRED_ELEMENTS = 1100
 CASES_FOR_EACH_OPERATOR = 2
+# A third or less of what the pipeline gets through, which leaves it time to mutate.
+EXTREMES_PER_SECOND = 25
 
 
 def conformance_models() -> Iterator[onnx.ModelProto]:
@@ -107,11 +110,13 @@ def arrays() -> Iterator[bytes]:
 
 def main() -> None:
     all_models = list(models())
+    extremes = sorted(set(extreme_models()))
+    affordable = min(len(extremes), EXTREMES_PER_SECOND * int(sys.argv[2]))
     seeds = {
         "arguments": [b"image:1,3,H,W", b"a:b:0,9223372036854775807", b"1,2", b"batch=1"],
         "model": all_models,
         "npy": list(arrays()),
-        "pipeline": [*all_models, *extreme_models()],
+        "pipeline": [*all_models, *random.sample(extremes, affordable)],
         "rules": list(rules()),
         "target": [file.read_bytes() for file in sorted(ROOT.glob("targets/*.target"))],
     }
