@@ -155,6 +155,9 @@ class Retyper {
       kept_[node.id()] = "not all its operands are tensors of a known type";
     } else if (node.is("BitCast")) {
       kept_[node.id()] = "it depends on the bits of its type";
+    } else if (node.is("MeanVarianceNormalization") && how_.to != DataType::Float) {
+      // The body has a float32 epsilon, so ONNX's checker and runtimes reject any other type.
+      kept_[node.id()] = "the standard defines it for float32 only";
     } else if (std::optional<Values> results = results_if_converted(node)) {
       results_[&node] = std::move(*results);
     } else {

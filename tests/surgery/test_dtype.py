@@ -40,6 +40,11 @@ def to_fp16(rewrite, outputs_of):
     return convert
 
 
+def test_an_operator_whose_standard_body_needs_float32_keeps_it(to_fp16):
+    result = to_fp16(model_with("p = MatMul(x, w)  y = MeanVarianceNormalization<axes = [1]>(p)"))
+    assert kept(result) == ["MeanVarianceNormalization"]
+
+
 def test_weights_and_nodes_are_converted_between_two_casts(to_fp16):
     result = to_fp16(model_with("p = MatMul(x, w)  y = Tanh(p)"))
     assert operators(result.model.graph) == ["Cast", "MatMul", "Tanh", "Cast"]
