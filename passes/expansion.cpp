@@ -190,8 +190,9 @@ class AttentionBody {
     const bool may_hide_all = given(Mask) != nullptr || given(KeyLengths) != nullptr ||
                               node_.get<int64_t>("left_window_size", -1) >= 0;
     if (!may_hide_all) return weights;
-    // Equal takes no floats before opset 11, and tract's ReduceMax never gives minus infinity.
-    Value* is_hidden = add("Less", {bias, real(lowest_finite(type_))});
+    // A comparison with 0 exists at every opset, and can be lowered for runtimes without bool.
+    Value* is_hidden = add("Less", {add("Sub", {bias, real(lowest_finite(type_))}), real(0)});
+    // The flags are reduced, and not the bias: tract's ReduceMax never gives minus infinity.
     Value* least = add("ReduceMin", {cast(is_hidden, DataType::Bool, DataType::Float), ints({-1})});
     Value* is_blind = add("Greater", {least, constant(Tensor::scalar(0.0F))});
     return add("Where", {is_blind, real(0), weights});

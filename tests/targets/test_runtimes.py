@@ -54,14 +54,14 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("runtime", ["opencv5", "tract"])
+@pytest.mark.parametrize("runtime", ["opencv5", "tract", "wonnx"])
 def test_a_query_that_sees_no_key_gives_zeros(runtime, runner, fit, tmp_path):
     model = model_with_weights(
-        """g (float[1,2,3,4] x, bool[3,3] mask) => (float[1,2,3,4] y) {
+        """g (float[1,2,3,4] x, float[3,3] mask) => (float[1,2,3,4] y) {
             y = Attention<is_causal=1>(x, x, x, mask) }""",
         opset=23,
     )
-    feed = random_feed(model) | {"mask": np.array([[0, 1, 1]] * 3, bool)}
+    feed = random_feed(model) | {"mask": np.float32([[-np.inf, 0, 1]] * 3)}
     assert fit(model, runtime)["verification"]["verdict"] == "verified"
     expected = runner("onnxruntime").run(tmp_path / "in.onnx", feed)
     assert not expected[0][:, :, 0].any()
