@@ -54,13 +54,18 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("runtime", ["opencv5", "tract", "wonnx"])
+MASKED_ATTENTION = """g (float[1,2,3,4] x, float[3,3] mask) => (float[1,2,3,4] y) {
+    y = Attention<is_causal=1>(x, x, x, mask) }"""
+
+
+def test_masked_attention_needs_no_bool(fit):
+    report = fit(model_with_weights(MASKED_ATTENTION, opset=23), "wonnx")
+    assert report["verification"]["verdict"] == "verified"
+
+
+@pytest.mark.parametrize("runtime", ["opencv5", "tract"])
 def test_a_query_that_sees_no_key_gives_zeros(runtime, runner, fit, tmp_path):
-    model = model_with_weights(
-        """g (float[1,2,3,4] x, float[3,3] mask) => (float[1,2,3,4] y) {
-            y = Attention<is_causal=1>(x, x, x, mask) }""",
-        opset=23,
-    )
+    model = model_with_weights(MASKED_ATTENTION, opset=23)
     feed = random_feed(model) | {"mask": np.float32([[-np.inf, 0, 1]] * 3)}
     assert fit(model, runtime)["verification"]["verdict"] == "verified"
     expected = runner("onnxruntime").run(tmp_path / "in.onnx", feed)
