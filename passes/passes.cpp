@@ -102,6 +102,14 @@ std::vector<rewrite::Rewrite> trailing_passes() {
 std::vector<rewrite::Rewrite> optional_passes() {
   return {
       {"inline_functions", "Calls of local functions become their bodies.", {}, inline_functions},
+      {"sort_squeeze_axes",
+       "Before opset 11, a Squeeze lists its axes in order, as ONNX's inference expects.",
+       {"Squeeze"},
+       sort_squeeze_axes},
+      {"trim_pool_padding",
+       "A pool with ceil_mode loses the padding in which ONNX's inference counts a last window.",
+       {"AveragePool", "LpPool", "MaxPool"},
+       trim_pool_padding},
   };
 }
 

@@ -40,6 +40,8 @@ Outcome pack_heads(Node& node, Rewriter& rewriter);
 Outcome absorb_scales(Node& node, Rewriter& rewriter);
 Outcome dissolve_sequences(Node& node, Rewriter& rewriter);
 Outcome unroll_loops(Node& node, Rewriter& rewriter);
+Outcome sort_squeeze_axes(Node& node, Rewriter& rewriter);
+Outcome trim_pool_padding(Node& node, Rewriter& rewriter);
 void share_sizes(Graph& root, Rewriter& rewriter);
 
 }  // namespace onnx_rewrite::passes

@@ -5,7 +5,9 @@
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <cstdio>
+#include <system_error>
 
 #include "report/printable.h"
 
@@ -38,6 +40,17 @@ void print_log(std::string_view message) {
     return made;
   }();
   logger->info(report::printable(message));
+}
+
+bool finish_standard_output() {
+  const int code = std::fflush(stdout) != 0 ? errno : 0;
+  if (std::ferror(stdout) == 0) return true;
+  // Python may run another command in this process.
+  std::clearerr(stdout);
+  const std::string cause = code != 0 ? ": " + std::generic_category().message(code) : "";
+  // Not through fmt, which throws if standard error is lost as well.
+  std::fprintf(stderr, "error: standard output cannot be written%s\n", cause.c_str());
+  return false;
 }
 
 ProgressLine::ProgressLine() : on_terminal_(isatty(STDERR_FILENO) != 0) {}

@@ -12,6 +12,9 @@ void print_warning(std::string_view message);
 /// With the time of day.
 void print_log(std::string_view message);
 
+/// Flushes it. If anything that was printed there is lost, says so and returns false.
+bool finish_standard_output();
+
 /// One line on standard error that is redrawn in place, if that is a terminal.
 class ProgressLine {
  public:

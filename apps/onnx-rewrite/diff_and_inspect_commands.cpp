@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "api/diff.h"
+#include "api/files_read.h"
 #include "api/inspect.h"
 #include "api/version.h"
 #include "apps/onnx-rewrite/arguments.h"
@@ -62,7 +63,7 @@ bool wants_colour(const std::string& when) {
          (isatty(STDOUT_FILENO) != 0 || variable("GIT_PAGER_IN_USE") == "true");
 }
 
-DiffResult diff_showing_progress(const DiffFlags& flags) {
+DiffOptions options_of(const DiffFlags& flags) {
   DiffOptions options = flags.options;
   parse_each("--test-shape", flags.test_shapes, parse_sizes, options.test_shapes);
   parse_each("--test-input", flags.test_inputs, parse_named_file, options.test_inputs);
@@ -70,6 +71,10 @@ DiffResult diff_showing_progress(const DiffFlags& flags) {
   expect_tolerance("--atol", options.atol);
   options.run = !flags.no_run;
   options.with_shapes = !flags.html.empty();
+  return options;
+}
+
+DiffResult diff_showing_progress(const DiffFlags& flags, DiffOptions options) {
   ProgressLine line;
   options.progress = [&](std::string_view activity) { line.show(activity); };
   return diff_files(flags.before, flags.after, options);
@@ -90,11 +95,11 @@ ExitCode exit_code_of(const DiffResult& result, const DiffFlags& flags) {
 
 ExitCode diff(const DiffFlags& flags) {
   if (flags.labels.size() > 2) fail("--label is given more than twice");
+  const DiffOptions options = options_of(flags);
   if (!flags.html.empty()) {
-    expect_place_for("--html", flags.html,
-                     {flags.before, flags.after, flags.before + ".data", flags.after + ".data"});
+    expect_place_for("--html", flags.html, files_read_for(options), {flags.before, flags.after});
   }
-  DiffResult result = diff_showing_progress(flags);
+  DiffResult result = diff_showing_progress(flags, options);
   if (!flags.labels.empty()) result.before.path = flags.labels.front();
   if (flags.labels.size() == 2) result.after.path = flags.labels.back();
   fmt::print("{}", flags.json

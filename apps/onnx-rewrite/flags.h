@@ -8,6 +8,8 @@
 #include <optional>
 
 #include "api/check.h"
+#include "io/files_read.h"
+#include "io/model_file.h"
 #include "io/output_file.h"
 #include "ir/attribute.h"
 #include "ir/error.h"
@@ -65,20 +67,32 @@ inline void expect_tolerance(std::string_view flag, std::optional<double> value)
   }
 }
 
-/// Throws Error if a report can't be written to `path`, or if that is one of the `others`.
-inline void expect_place_for(std::string_view flag, const std::string& path,
-                             const Strings& others) {
+/// Whether both lead to one file, which need not exist yet.
+inline bool is_same_file(const std::filesystem::path& a, const std::filesystem::path& b) {
   const auto resolved = [](const std::filesystem::path& given) {
     std::error_code error;
     const auto canonical = std::filesystem::weakly_canonical(absolute(given), error);
     return error ? given : canonical;
   };
-  for (const std::string& other : others) {
-    if (resolved(path) == resolved(other)) {
-      fail("{} {}: the report would overwrite the model", flag, path);
+  return !a.empty() && !b.empty() && resolved(a) == resolved(b);
+}
+
+/// Throws Error if a report can't be written to `path`, or would replace one of `files`, of the
+/// models that are read, of their weights, or of the files that are `written`.
+inline void expect_place_for(std::string_view flag, const std::string& path, io::FilesRead files,
+                             const Strings& models, const Strings& written = {}) {
+  for (const Strings* group : {&models, &written}) {
+    for (const std::string& other : *group) {
+      if (is_same_file(path, other))
+        fail("{} {}: the report would overwrite the model", flag, path);
     }
   }
   io::check_writable(path);
+  // Only a model itself says where its weights are. A file that does not exist holds none.
+  if (!std::filesystem::exists(path)) return;
+  for (const std::string& model : models) files.add_model(model, io::load_model(model).data_files);
+  files.expect_spared_by(path);
+  files.expect_spared_by(std::filesystem::canonical(path));
 }
 
 }  // namespace onnx_rewrite::app

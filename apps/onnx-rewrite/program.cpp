@@ -72,10 +72,7 @@ void tune_allocator() {
 #endif
 }
 
-}  // namespace
-
-ExitCode run_program(const Strings& arguments) {
-  tune_allocator();
+ExitCode dispatch_and_print_errors(const Strings& arguments) {
   try {
     return dispatch(with_one_shape_per_flag(arguments));
   } catch (const Error& error) {
@@ -86,6 +83,14 @@ ExitCode run_program(const Strings& arguments) {
     print_error(error.what());
   }
   return ExitCode::BadInput;
+}
+
+}  // namespace
+
+ExitCode run_program(const Strings& arguments) {
+  tune_allocator();
+  const ExitCode code = dispatch_and_print_errors(arguments);
+  return finish_standard_output() ? code : ExitCode::BadInput;
 }
 
 }  // namespace onnx_rewrite::app

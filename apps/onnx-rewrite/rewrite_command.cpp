@@ -1,6 +1,7 @@
 #include <CLI/CLI.hpp>
 #include <memory>
 
+#include "api/files_read.h"
 #include "api/rewrite.h"
 #include "api/version.h"
 #include "apps/onnx-rewrite/arguments.h"
@@ -153,12 +154,15 @@ void print_passes(const std::vector<PassInfo>& passes) {
   }
 }
 
-void expect_places_for_reports(const Flags& flags) {
-  const Strings models = {flags.input, flags.output, flags.output + ".data"};
-  if (!flags.json.empty() && flags.json != "-") expect_place_for("--json", flags.json, models);
+void expect_places_for_reports(const Flags& flags, const RewriteOptions& options) {
+  const auto expect_place = [&](std::string_view flag, const std::string& path) {
+    expect_place_for(flag, path, files_read_for(options), {flags.input},
+                     {flags.output, flags.output + ".data"});
+  };
+  if (!flags.json.empty() && flags.json != "-") expect_place("--json", flags.json);
   if (flags.html.empty()) return;
-  if (flags.html == flags.json) fail("--html and --json name the same file");
-  expect_place_for("--html", flags.html, models);
+  if (is_same_file(flags.html, flags.json)) fail("--html and --json name the same file");
+  expect_place("--html", flags.html);
 }
 
 RewriteResult rewrite_showing_progress(const Flags& flags, RewriteOptions options) {
@@ -199,7 +203,7 @@ ExitCode rewrite(const Flags& flags) {
     print_error("expected the paths IN and OUT", {"--help lists the options"});
     return ExitCode::BadInput;
   }
-  expect_places_for_reports(flags);
+  expect_places_for_reports(flags, options);
 
   RewriteResult result = rewrite_showing_progress(flags, options);
   const bool is_accepted = result.written;

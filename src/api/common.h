@@ -19,6 +19,7 @@ namespace onnx_rewrite {
 inline report::ModelFigures figures_of(const Model& model, const std::filesystem::path& path) {
   report::ModelFigures figures = {path};
   for (const Node* node : all_nodes(model)) {
+    if (node->is("Constant")) continue;
     ++figures.nodes;
     ++figures.operators[operator_of(*node)];
   }

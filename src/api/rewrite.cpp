@@ -1,6 +1,8 @@
 #include "api/rewrite.h"
 
 #include "api/common.h"
+#include "api/file_check.h"
+#include "api/files_read.h"
 #include "api/peer_options.h"
 #include "api/recorder.h"
 #include "api/repair.h"
@@ -9,6 +11,7 @@
 #include "io/context.h"
 #include "io/model_file.h"
 #include "io/output_file.h"
+#include "ir/clone.h"
 #include "ir/error.h"
 #include "ops/parallel.h"
 #include "passes/simplify.h"
@@ -49,29 +52,47 @@ class Pipeline {
         memory_(memory),
         fit_(options.target),
         options_(fit_.with_implied(options)),
-        catalog_(selected_catalog(options_, fit_)) {}
+        catalog_(selected_catalog(options_, fit_)),
+        file_check_(input_, options_) {}
 
   RewriteResult run() {
+    while (true) {
+      try {
+        return attempt();
+      } catch (const InvalidResult&) {
+        if (!file_check_.try_next_remedy()) throw;
+        result_ = {};
+      }
+    }
+  }
+
+ private:
+  RewriteResult attempt() {
+    file_check_.enable_mends(catalog_);
     announce("loading");
     io::LoadedModel loaded = io::load_model(input_, options_.initializer_inputs);
-    if (memory_ == nullptr) io::check_writable(output_);
+    const io::FilesRead spared = files_to_spare(loaded);
+    if (memory_ == nullptr) {
+      io::check_writable(output_);
+      spared.expect_spared_by(output_);
+    }
     result_.before = figures_of(loaded.model, input_.path);
     result_.before.bytes = loaded.file_bytes;
     result_.dropped_inputs = std::move(loaded.dropped_inputs);
 
     fit_.remember_nodes(loaded.model);
-    std::set<std::string> typed;
-    if (!options_.add_value_info) typed = names_with_value_info(loaded.model);
+    if (!file_check_.adds_value_info()) typed_ = names_with_value_info(loaded.model);
     Model model = io::in_file(input_.path, [&] { return transform(std::move(loaded.model)); });
-    if (!options_.add_value_info) keep_value_info_of(model, typed);
+    if (!file_check_.adds_value_info()) keep_value_info_of(model, typed_);
     result_.after = figures_of(model, output_);
     if (!may_write()) return std::move(result_);
 
     rename_identifiers(model, options_.rename_identifiers, result_);
+    const io::ReadBack read_back = file_check_.read_back(result_);
     const io::SaveOptions how = {
-        options_.constants_as_nodes ? io::ConstantForm::Nodes : io::ConstantForm::Initializers,
+        file_check_.constant_form(model),
         options_.external_data || (loaded.had_external_data && fit_.allows_external_data()),
-        options_.external_data_above};
+        options_.external_data_above, &spared, &read_back};
     fit_.finish(model, how, result_);
     if (!result_.problems.empty()) {
       suggest_static_shapes(input_, options_, model, result_.problems);
@@ -83,14 +104,25 @@ class Pipeline {
     return std::move(result_);
   }
 
- private:
+  /// A model may be replaced together with its weights, but neither without the other.
+  io::FilesRead files_to_spare(const io::LoadedModel& loaded) const {
+    io::FilesRead files = files_read_for(options_);
+    if (input_.memory || io::would_replace(output_, input_.path)) return files;
+    files.add_model(input_.path, loaded.data_files);
+    return files;
+  }
+
   void announce(std::string_view activity) const {
     if (options_.progress) options_.progress(activity);
   }
 
   uint64_t save(const Model& model, const io::SaveOptions& how) {
     if (memory_ == nullptr) return io::save_model(model, output_, how);
-    *memory_ = io::in_file(output_, [&] { return io::serialize_model(model, how.constants); });
+    *memory_ = io::in_file(output_, [&] {
+      io::EncodedModel encoded = io::serialize_model(model, how.constants);
+      io::read_back(encoded, *how.read_back);
+      return encoded;
+    });
     return memory_->model.size() + memory_->data.size();
   }
 
@@ -126,7 +158,8 @@ class Pipeline {
   }
 
   void simplify_as_asked(Model& model) {
-    if (options_.verify == VerifyLevel::None) {
+    // Only the guard can find the edit that makes a result invalid.
+    if (options_.verify == VerifyLevel::None && !file_check_.withdraws_rewrites()) {
       count_rewrites(simplify(model, {}));
     } else {
       model = simplify_and_verify(model);
@@ -153,9 +186,21 @@ class Pipeline {
     return std::move(simplified.journal);
   }
 
+  Model without_edits(const Model& baseline) {
+    Model model = clone(baseline);
+    simplify(model, {.max_edits = 0});
+    return model;
+  }
+
   Model simplify_and_verify(const Model& baseline) {
-    verify::Guarded guarded = verify::rewrite_and_verify(
-        baseline, std::bind_front(&Pipeline::simplify, this), verify_options(baseline));
+    verify::Options how = verify_options(baseline);
+    if (file_check_.withdraws_rewrites()) {
+      how.invalidity = [&](const Model& model) { return file_check_.invalidity(model, typed_); };
+      // What is invalid before any edit is not for the guard to cure.
+      if (!how.invalidity(without_edits(baseline)).empty()) how.invalidity = {};
+    }
+    verify::Guarded guarded =
+        verify::rewrite_and_verify(baseline, std::bind_front(&Pipeline::simplify, this), how);
     if (guarded.report.original_fails &&
         !(options_.input_shapes.empty() && options_.dims.empty())) {
       fail("with the requested input shapes, {}", guarded.report.reasons.back());
@@ -192,6 +237,9 @@ class Pipeline {
   TargetFit fit_;
   RewriteOptions options_;
   passes::Catalog catalog_;
+  FileCheck file_check_;
+  /// The values that had value_info, if no more is to be written.
+  std::set<std::string> typed_;
   /// Those of the latest attempt.
   Strings simplifier_warnings_;
   RewriteResult result_;

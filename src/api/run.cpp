@@ -7,6 +7,7 @@
 
 #include "eval/evaluator.h"
 #include "io/context.h"
+#include "io/files_read.h"
 #include "io/model_file.h"
 #include "io/tensor_file.h"
 #include "ir/error.h"
@@ -181,7 +182,8 @@ std::string describe_datum(const Datum& datum) {
 }
 
 std::vector<fs::path> write_results(const std::vector<Result>& results, size_t output_count,
-                                    const fs::path& folder, const RunOptions& options) {
+                                    const fs::path& folder, const RunOptions& options,
+                                    const io::FilesRead& spared) {
   Strings names;
   for (const Result& result : results) {
     if (options.format == ValueFormat::Npy && !numpy_can_hold(result.datum)) {
@@ -198,13 +200,26 @@ std::vector<fs::path> write_results(const std::vector<Result>& results, size_t o
       options.format.value_or(options.input_dir ? ValueFormat::Pb : ValueFormat::Npy);
   std::vector<fs::path> files;
   for (const std::string& stem : file_stems(names)) {
-    const Result& result = results[files.size()];
-    if (format == ValueFormat::Npy && numpy_can_hold(result.datum)) {
-      io::save_npy(std::get<Tensor>(result.datum), files.emplace_back(folder / (stem + ".npy")));
+    const bool is_npy = format == ValueFormat::Npy && numpy_can_hold(results[files.size()].datum);
+    spared.expect_spared_by(files.emplace_back(folder / (stem + (is_npy ? ".npy" : ".pb"))));
+  }
+  for (size_t index = 0; index < files.size(); ++index) {
+    const Result& result = results[index];
+    if (files[index].extension() == ".npy") {
+      io::save_npy(std::get<Tensor>(result.datum), files[index]);
     } else {
-      io::save_pb(result.datum, result.type, result.name,
-                  files.emplace_back(folder / (stem + ".pb")));
+      io::save_pb(result.datum, result.type, result.name, files[index]);
     }
+  }
+  return files;
+}
+
+io::FilesRead files_read(const io::Source& source, const io::LoadedModel& loaded,
+                         const RunOptions& options) {
+  io::FilesRead files;
+  if (!source.memory) files.add_model(source.path, loaded.data_files);
+  for (const auto& [input, file] : find_input_files(loaded.model, options)) {
+    files.add(file, fmt::format("the input {:?}", input->name));
   }
   return files;
 }
@@ -226,13 +241,15 @@ std::vector<Result> evaluate(const Model& model, const RunOptions& options, Stri
 
 RunReport run_model(const io::Source& source, const RunOptions& options) {
   ops::set_thread_count(options.threads);
-  const Model model = io::load_model(source).model;
+  const io::LoadedModel loaded = io::load_model(source);
+  const Model& model = loaded.model;
   RunReport report;
   const std::vector<Result> results =
       io::in_file(source.path, [&] { return evaluate(model, options, report.not_reached); });
   const std::vector<fs::path> files =
       options.output_dir
-          ? write_results(results, model.graph->outputs().size(), *options.output_dir, options)
+          ? write_results(results, model.graph->outputs().size(), *options.output_dir, options,
+                          files_read(source, loaded, options))
           : std::vector<fs::path>(results.size());
   for (const Result& result : results) {
     report.values.push_back(

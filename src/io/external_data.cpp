@@ -1,8 +1,6 @@
 #include "io/external_data.h"
 
 #include <algorithm>
-#include <list>
-#include <mutex>
 
 #include "io/context.h"
 #include "io/file_error.h"
@@ -22,46 +20,6 @@ fs::path directory_entry_of(const fs::path& path) {
   return fs::weakly_canonical(fs::absolute(path).parent_path(), ignored) / path.filename();
 }
 
-/// Records that a model reads a data file, for as long as any of its tensors does.
-class Dependency {
- public:
-  Dependency(fs::path model, const fs::path& data)
-      : file(data), model_(std::move(model)), data_(directory_entry_of(data)) {
-    const std::scoped_lock lock(registry().mutex);
-    position_ = registry().all.insert(registry().all.end(), this);
-  }
-  Dependency(const Dependency&) = delete;
-  Dependency& operator=(const Dependency&) = delete;
-  ~Dependency() {
-    const std::scoped_lock lock(registry().mutex);
-    registry().all.erase(position_);
-  }
-
-  static std::optional<fs::path> find(const fs::path& data, const fs::path& except) {
-    const std::scoped_lock lock(registry().mutex);
-    for (const Dependency* entry : registry().all) {
-      if (entry->data_ == data && entry->model_ != except) return entry->model_;
-    }
-    return std::nullopt;
-  }
-
-  InputFile file;
-
- private:
-  struct Registry {
-    std::mutex mutex;
-    std::list<const Dependency*> all;
-  };
-  static Registry& registry() {
-    static Registry instance;
-    return instance;
-  }
-
-  fs::path model_;
-  fs::path data_;
-  std::list<const Dependency*>::iterator position_;
-};
-
 bool lies_in(const fs::path& file, const fs::path& folder) {
   return std::ranges::mismatch(folder, file).in1 == folder.end();
 }
@@ -75,6 +33,9 @@ void refuse_lfs_pointer(const InputFile& file) {
 }  // namespace
 
 ExternalData::ExternalData(const fs::path& model) : model_(directory_entry_of(model)) {}
+
+ExternalData::ExternalData(const std::string& location, std::shared_ptr<const InputFile> file)
+    : files_{{location, std::move(file)}} {}
 
 fs::path ExternalData::resolve(const std::string& location) const {
   if (location.empty() || location.find('\0') != std::string::npos) fail("it is not a file name");
@@ -104,10 +65,13 @@ FileSlice ExternalData::find(const std::string& location, uint64_t offset,
   return with_context(where, [&] {
     std::shared_ptr<const InputFile>& file = files_[location];
     if (!file) {
-      const auto dependency = std::make_shared<Dependency>(model_, resolve(location));
-      refuse_lfs_pointer(dependency->file);
-      if (files_.size() > kMaxOpenFiles) dependency->file.release_descriptor();
-      file = {dependency, &dependency->file};
+      if (model_.empty()) fail("it is not the file that was written");
+      const fs::path path = resolve(location);
+      const auto opened = std::make_shared<InputFile>(path);
+      refuse_lfs_pointer(*opened);
+      if (files_.size() > kMaxOpenFiles) opened->release_descriptor();
+      file = opened;
+      paths_.push_back(path);
     }
     if (offset > file->size() || length.value_or(0) > file->size() - offset) {
       fail("the file is too short: it has {} bytes, but {} are needed from offset {}", file->size(),
@@ -121,10 +85,6 @@ uint64_t ExternalData::total_bytes() const {
   uint64_t total = 0;
   for (const auto& [location, file] : files_) total += file->size();
   return total;
-}
-
-std::optional<fs::path> other_model_using(const fs::path& data, const fs::path& except) {
-  return Dependency::find(directory_entry_of(data), directory_entry_of(except));
 }
 
 }  // namespace onnx_rewrite::io

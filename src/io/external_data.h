@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "io/input_file.h"
 
@@ -14,6 +15,8 @@ namespace onnx_rewrite::io {
 class ExternalData {
  public:
   explicit ExternalData(const std::filesystem::path& model);
+  /// For a model that may name this one file and no other.
+  ExternalData(const std::string& location, std::shared_ptr<const InputFile> file);
 
   /// Without a length, the slice runs to the end of the file.
   /// Throws Error if the file is missing, too short, or outside the model's folder.
@@ -21,16 +24,14 @@ class ExternalData {
 
   bool is_used() const { return !files_.empty(); }
   uint64_t total_bytes() const;
+  const std::vector<std::filesystem::path>& paths() const { return paths_; }
 
  private:
   std::filesystem::path resolve(const std::string& location) const;
 
   std::filesystem::path model_;
   std::map<std::string, std::shared_ptr<const InputFile>> files_;
+  std::vector<std::filesystem::path> paths_;
 };
-
-/// A loaded model, other than `except`, that keeps its weights in the file named `data`.
-std::optional<std::filesystem::path> other_model_using(const std::filesystem::path& data,
-                                                       const std::filesystem::path& except);
 
 }  // namespace onnx_rewrite::io

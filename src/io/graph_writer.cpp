@@ -99,18 +99,19 @@ class GraphWriter {
     return constants;
   }
 
-  bool has_constant_nodes(const Graph& graph) const {
+  bool is_node(const Definition& constant, const Graph& graph) const {
     // Before IR 4 an initializer is also an input, and a subgraph's inputs are positional.
-    return !is_main_ || encoding_.constants == ConstantForm::Nodes ||
-           (encoding_.ir_version < 4 && graph.owner() != nullptr);
+    if (!is_main_ || (encoding_.ir_version < 4 && graph.owner() != nullptr)) return true;
+    if (encoding_.constants != ConstantForm::FloatNodes) {
+      return encoding_.constants == ConstantForm::Nodes;
+    }
+    return is_float(constant.value->data->type());
   }
 
   void add_nodes(Rope& message, int field, const Graph& graph) {
     const GraphLayout& layout = layout_.of(graph);
-    if (has_constant_nodes(graph)) {
-      for (const Definition& constant : constants_in(graph)) {
-        add_field(message, field, encode_constant_node(constant));
-      }
+    for (const Definition& constant : constants_in(graph)) {
+      if (is_node(constant, graph)) add_field(message, field, encode_constant_node(constant));
     }
     const Strings names = unique_node_names(layout.nodes);
     for (size_t index = 0; index < names.size(); ++index) {
@@ -135,6 +136,7 @@ class GraphWriter {
     add_field(message, NodeProto::kOpTypeFieldNumber, "Constant");
     add_field(message, NodeProto::kAttributeFieldNumber,
               encode_attribute({"value", *constant.value->data, rest.SerializeAsString()}));
+    encoding_.written.push_back({*constant.name, *constant.value->data});
     encoding_.added_nodes = true;
     return message;
   }
@@ -152,6 +154,10 @@ class GraphWriter {
     add_field(message, NodeProto::kOpTypeFieldNumber, node.op_type);
     for (const Attribute& attribute : node.attributes) {
       add_field(message, NodeProto::kAttributeFieldNumber, encode_attribute(attribute));
+      const auto* tensor = std::get_if<Tensor>(&attribute.value);
+      // A Constant from an inlined function would be read back as a value, and not as a node.
+      if (tensor == nullptr || node.is("Constant")) continue;
+      encoding_.written.push_back({attribute.name, *tensor});
     }
     message.append(node.extras);
     if (!node.domain.empty()) add_field(message, NodeProto::kDomainFieldNumber, node.domain);
@@ -192,12 +198,13 @@ class GraphWriter {
       proto.set_name(name);
       add_field(message, GraphProto::kInitializerFieldNumber,
                 encoding_.tensors.encode(*value.data, std::move(proto)));
+      encoding_.written.push_back({name, *value.data});
     };
     for (const Value* input : graph.inputs()) {
       if (input->data) add(*input, layout_.name_of(*input));
     }
-    if (!has_constant_nodes(graph)) {
-      for (const Definition& constant : constants_in(graph)) add(*constant.value, *constant.name);
+    for (const Definition& constant : constants_in(graph)) {
+      if (!is_node(constant, graph)) add(*constant.value, *constant.name);
     }
     for (const Value* value : layout_.of(graph).constants) {
       if (value->kind() != Value::Kind::Opaque) continue;
@@ -220,8 +227,9 @@ class GraphWriter {
       add_field(message, GraphProto::kInputFieldNumber,
                 encode_value_info(layout_.name_of(*input), input->declared, input->extras));
     }
-    if (encoding_.ir_version >= 4 || has_constant_nodes(graph)) return;
+    if (encoding_.ir_version >= 4) return;
     for (const Definition& constant : constants_in(graph)) {
+      if (is_node(constant, graph)) continue;
       add_field(message, GraphProto::kInputFieldNumber,
                 encode_value_info(*constant.name, type_of(*constant.value->data), ""));
     }

@@ -10,6 +10,7 @@
 #include "io/model_file.h"
 #include "io/model_notes.h"
 #include "io/proto.h"
+#include "io/read_back.h"
 
 namespace onnx_rewrite::io {
 namespace {
@@ -87,7 +88,7 @@ class ParsedFile {
   explicit ParsedFile(const Source& source)
       : source_(source), proto_(*google::protobuf::Arena::Create<onnx::ModelProto>(&arena_)) {
     const MappedFile file(source);
-    bytes_ = file.contents().size();
+    file_ = file.file();
     parse_model(file, proto_, store_);
   }
 
@@ -101,9 +102,20 @@ class ParsedFile {
     if (initializer_inputs == InitializerInputs::Constant && !dropped_inputs.empty()) {
       model.ir_version = std::max<int64_t>(model.ir_version, 4);
     }
-    const bool has_data = store_.external && store_.external->is_used();
-    return {std::move(model), bytes_ + (has_data ? store_.external->total_bytes() : 0), has_data,
-            std::move(dropped_inputs)};
+    LoadedModel loaded = {std::move(model), file_->size(), false, std::move(dropped_inputs)};
+    if (!store_.external || !store_.external->is_used()) return loaded;
+    // A run that replaces both files begins with the model, so the data may be newer than it.
+    if (!file_->is_at(source_.path)) fail("it was replaced while it was being read");
+    loaded.file_bytes += store_.external->total_bytes();
+    loaded.had_external_data = true;
+    loaded.data_files = store_.external->paths();
+    return loaded;
+  }
+
+  Model take_with(ExternalData data) {
+    store_.external = std::move(data);
+    Strings dropped_inputs;
+    return take_model(proto_, store_, dropped_inputs);
   }
 
  private:
@@ -111,7 +123,7 @@ class ParsedFile {
   google::protobuf::Arena arena_;
   onnx::ModelProto& proto_;
   TensorStore store_;
-  uint64_t bytes_ = 0;
+  std::shared_ptr<const InputFile> file_;
 };
 
 }  // namespace
@@ -171,6 +183,10 @@ Function take_function(onnx::FunctionProto& proto, TensorStore& store,
 
 LoadedModel load_model(const Source& source, InitializerInputs initializer_inputs) {
   return in_file(source.path, [&] { return ParsedFile(source).take(initializer_inputs); });
+}
+
+Model load_draft(const Draft& draft) {
+  return ParsedFile(draft.model).take_with({draft.location, draft.data});
 }
 
 Survey survey_model(const Source& source) {

@@ -20,6 +20,7 @@ struct LoadedModel {
   bool had_external_data = false;
   /// Initializers that left the inputs because the exporter had listed all of them there.
   std::vector<std::string> dropped_inputs = {};
+  std::vector<std::filesystem::path> data_files = {};
 };
 
 /// Reads the structure and leaves large tensors deferred, in their files.
@@ -30,7 +31,11 @@ LoadedModel load_model(const Source& source,
 /// Parses ONNX's text syntax.
 Model parse_model_text(std::string_view text);
 
-enum class ConstantForm : uint8_t { Initializers, Nodes };
+/// Before opset 9 a Constant holds only floats. FloatNodes leaves the other types initializers.
+enum class ConstantForm : uint8_t { Initializers, Nodes, FloatNodes };
+
+class FilesRead;
+struct ReadBack;
 
 struct SaveOptions {
   ConstantForm constants = ConstantForm::Initializers;
@@ -38,12 +43,23 @@ struct SaveOptions {
   bool external_data = false;
   /// And if it is over this many bytes.
   uint64_t external_data_above = UINT64_MAX;
+  /// What neither PATH nor PATH.data may replace.
+  const FilesRead* spared = nullptr;
+  const ReadBack* read_back = nullptr;
+};
+
+struct NamedTensor {
+  /// That of its value as it is written, or of its attribute.
+  std::string name;
+  Tensor data;
 };
 
 struct EncodedModel {
   Rope model;
   /// The external data, if there is any.
   Rope data;
+  /// What the two hold.
+  std::vector<NamedTensor> tensors = {};
 };
 
 /// What would be saved. It has external data only if it is over protobuf's 2 GiB.

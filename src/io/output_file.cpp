@@ -117,11 +117,11 @@ StagedFile::StagedFile(fs::path destination)
 }
 
 // Both of these delegate, so that the destructor runs if they throw.
-StagedFile::StagedFile(fs::path destination, const Rope& contents)
+StagedFile::StagedFile(fs::path destination, const Rope& contents, Digests* digests)
     : StagedFile(std::move(destination)) {
   NewFile file(temporary_, destination_);
   file.reserve(contents.size());
-  contents.stream([&](std::string_view bytes) { file.write(bytes); });
+  contents.stream([&](std::string_view bytes) { file.write(bytes); }, digests);
   file.close();
 }
 

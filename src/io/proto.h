@@ -41,6 +41,11 @@ void type_to_proto(const Type& type, onnx::TypeProto& proto);
 /// Whether it names an element type, without which runtimes and inference refuse it.
 bool is_complete(const Type& type);
 
+/// Whether a tensor may be a list of sizes, as for a Split, whose elements inference has to read.
+inline bool may_hold_sizes(DataType type, int64_t rank, uint64_t bytes) {
+  return type == DataType::Int64 && rank == 1 && bytes <= uint64_t{64} << 10;
+}
+
 /// False for element types that are newer than ours.
 bool is_readable(const onnx::TensorProto& proto);
 Tensor take_tensor(onnx::TensorProto& proto, TensorStore& store);
@@ -116,7 +121,14 @@ struct Encoding {
   TensorEncoder tensors;
   /// Whether nodes of the default domain were added that the IR does not have.
   bool added_nodes = false;
+  std::vector<NamedTensor> written = {};
 };
+
+/// The location of the external data of a model in memory.
+constexpr const char* kDataInMemory = "data";
+
+struct Draft;
+Model load_draft(const Draft& draft);
 
 /// `required` are names that must still be there. Throws Unsupported if one is not.
 Rope encode_main_graph(const Graph& graph, const Strings& required, Encoding& encoding);

@@ -1,6 +1,7 @@
 #include "io/rope.h"
 
 #include <cstring>
+#include <optional>
 #include <utility>
 
 #include "ir/tensor_parts.h"
@@ -72,18 +73,32 @@ void Rope::append(const Rope& other) {
   append(other.tail_);
 }
 
-void Rope::stream(const std::function<void(std::string_view)>& write) const {
-  Chunker chunker(size_, write);
+void Rope::visit(const std::function<void(std::string_view)>& see_bytes,
+                 const std::function<void(const Tensor&)>& see_tensor) const {
   for (const Piece& piece : pieces_) {
-    chunker.add(piece.before);
-    const Tensor tensor = ready_for_parts(piece.tensor);
-    if (tensor.source()) {
-      chunker.add(tensor.byte_size(), std::bind_front(&TensorSource::read, tensor.source()));
-    } else {
-      chunker.add(as_text(tensor.bytes()));
-    }
+    see_bytes(piece.before);
+    see_tensor(piece.tensor);
   }
-  chunker.add(tail_);
+  see_bytes(tail_);
+}
+
+void Rope::stream(const std::function<void(std::string_view)>& write, Digests* digests) const {
+  Chunker chunker(size_, write);
+  const auto add_tensor = [&](const Tensor& tensor) {
+    const Tensor ready = ready_for_parts(tensor);
+    std::optional<Digest> digest;
+    if (digests != nullptr && tensor.source()) digest.emplace();
+    chunker.add(ready.byte_size(), [&](size_t offset, std::span<std::byte> part) {
+      if (ready.source()) {
+        ready.source()->read(offset, part);
+      } else {
+        std::memcpy(part.data(), ready.bytes().data() + offset, part.size());
+      }
+      if (digest) digest->add(part);
+    });
+    if (digest) digests->emplace(tensor.source().get(), digest->value());
+  };
+  visit([&](std::string_view bytes) { chunker.add(bytes); }, add_tensor);
   chunker.flush();
 }
 

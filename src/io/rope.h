@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "io/digest.h"
 #include "ir/tensor.h"
 
 namespace onnx_rewrite::io {
@@ -23,7 +24,11 @@ class Rope {
   void append(const Rope& other);
 
   /// Hands over all bytes in order, with no more than one tensor in memory at a time.
-  void stream(const std::function<void(std::string_view)>& write) const;
+  /// `digests` gets those of the deferred tensors.
+  void stream(const std::function<void(std::string_view)>& write, Digests* digests = nullptr) const;
+  /// Hands over the bytes and the large tensors in order, without loading any.
+  void visit(const std::function<void(std::string_view)>& see_bytes,
+             const std::function<void(const Tensor&)>& see_tensor) const;
   std::string flatten() const;
 
  private:

@@ -1,9 +1,12 @@
 #include <climits>
 
 #include "io/context.h"
+#include "io/files_read.h"
+#include "io/folder_lock.h"
 #include "io/model_file.h"
 #include "io/output_file.h"
 #include "io/proto.h"
+#include "io/read_back.h"
 
 namespace onnx_rewrite::io {
 namespace {
@@ -85,13 +88,19 @@ EncodedModel encode_model(const Model& model, ConstantForm constants,
     add_field(message, onnx::ModelProto::kFunctionsFieldNumber,
               encode_function(function, model, encoding));
   }
-  return {std::move(message), encoding.tensors.external_data()};
+  return {std::move(message), encoding.tensors.external_data(), std::move(encoding.written)};
 }
 
 /// Two files can't be replaced in one step. So the model is first switched to the new data under
 /// its temporary name, and switched again once the data has its final name as well.
-void replace_pair(const Model& model, ConstantForm constants, StagedFile& staged_model,
-                  StagedFile& staged_data, const fs::path& path, const fs::path& data_path) {
+void commit_pair(const Model& model, ConstantForm constants, StagedFile& staged_model,
+                 StagedFile& staged_data, const fs::path& path, const fs::path& data_path) {
+  const FolderLock lock(path);
+  if (std::error_code ignored; !fs::exists(path, ignored) || !fs::exists(data_path, ignored)) {
+    staged_data.commit();
+    staged_model.commit();
+    return;
+  }
   const std::string interim_location = staged_data.temporary_path().filename().string();
   StagedFile interim_model(path, encode_model(model, constants, interim_location).model);
   StagedFile final_data(data_path, staged_data);
@@ -102,12 +111,9 @@ void replace_pair(const Model& model, ConstantForm constants, StagedFile& staged
   staged_data.keep(false);
 }
 
-void refuse_to_destroy_data(const fs::path& target, const fs::path& path) {
-  if (const auto other = other_model_using(target, path)) {
-    fail_with_note(fmt::format("{}: cannot be written: it holds the weights of {}", target.string(),
-                               other->string()),
-                   "choose another name for the output");
-  }
+void expect_place(const fs::path& path, const SaveOptions& options) {
+  check_writable(path);
+  if (options.spared != nullptr) options.spared->expect_spared_by(path);
 }
 
 EncodedModel encode_with_external_data(const Model& model, ConstantForm constants,
@@ -120,33 +126,13 @@ EncodedModel encode_with_external_data(const Model& model, ConstantForm constant
 }
 
 /// Nothing if the options or the size call for external data.
-std::optional<Rope> encode_as_one_file(const Model& model, const SaveOptions& options) {
+std::optional<EncodedModel> encode_as_one_file(const Model& model, const SaveOptions& options) {
   if (options.external_data) return std::nullopt;
-  Rope whole = encode_model(model, options.constants, std::nullopt).model;
-  if (whole.size() > std::min(kMaxMessageBytes, options.external_data_above)) return std::nullopt;
+  EncodedModel whole = encode_model(model, options.constants, std::nullopt);
+  if (whole.model.size() > std::min(kMaxMessageBytes, options.external_data_above)) {
+    return std::nullopt;
+  }
   return whole;
-}
-
-uint64_t save_with_external_data(const Model& model, const fs::path& path, ConstantForm constants) {
-  const fs::path data_path = fs::path(path) += ".data";
-  const EncodedModel encoded = in_file(path, [&] {
-    return encode_with_external_data(model, constants, data_path.filename().string());
-  });
-  if (encoded.data.size() == 0) {
-    write_file(path, encoded.model);
-    return encoded.model.size();
-  }
-  refuse_to_destroy_data(data_path, path);
-  StagedFile staged_data(data_path, encoded.data);
-  StagedFile staged_model(path, encoded.model);
-  std::error_code ignored;
-  if (fs::exists(path, ignored) && fs::exists(data_path, ignored)) {
-    replace_pair(model, constants, staged_model, staged_data, path, data_path);
-  } else {
-    staged_data.commit();
-    staged_model.commit();
-  }
-  return encoded.model.size() + encoded.data.size();
 }
 
 }  // namespace
@@ -154,7 +140,7 @@ uint64_t save_with_external_data(const Model& model, const fs::path& path, Const
 EncodedModel serialize_model(const Model& model, ConstantForm constants) {
   EncodedModel whole = encode_model(model, constants, std::nullopt);
   if (whole.model.size() <= kMaxMessageBytes) return whole;
-  return encode_with_external_data(model, constants, "data");
+  return encode_with_external_data(model, constants, kDataInMemory);
 }
 
 bool would_have_external_data(const Model& model, const SaveOptions& options) {
@@ -162,13 +148,38 @@ bool would_have_external_data(const Model& model, const SaveOptions& options) {
 }
 
 uint64_t save_model(const Model& model, const fs::path& path, const SaveOptions& options) {
-  check_writable(path);
-  refuse_to_destroy_data(path, path);
-  if (const auto whole = in_file(path, [&] { return encode_as_one_file(model, options); })) {
-    write_file(path, *whole);
-    return whole->size();
+  expect_place(path, options);
+  const fs::path data_path = fs::path(path) += ".data";
+  const std::string location = data_path.filename().string();
+  const EncodedModel encoded = in_file(path, [&] {
+    std::optional<EncodedModel> whole = encode_as_one_file(model, options);
+    return whole ? std::move(*whole)
+                 : encode_with_external_data(model, options.constants, location);
+  });
+
+  Digests digests;
+  const bool wants_digests = options.read_back != nullptr && options.read_back->compares_weights;
+  std::optional<StagedFile> staged_data;
+  if (encoded.data.size() != 0) {
+    expect_place(data_path, options);
+    staged_data.emplace(data_path, encoded.data, wants_digests ? &digests : nullptr);
   }
-  return save_with_external_data(model, path, options.constants);
+  StagedFile staged_model(path, encoded.model, wants_digests ? &digests : nullptr);
+  if (options.read_back != nullptr) {
+    in_file(path, [&] {
+      Draft draft = {staged_model.temporary_path(), nullptr, location};
+      if (staged_data) draft.data = std::make_shared<InputFile>(staged_data->temporary_path());
+      read_back(draft, encoded, digests, *options.read_back);
+    });
+    DeferredInterrupts::check();
+  }
+
+  if (staged_data) {
+    commit_pair(model, options.constants, staged_model, *staged_data, path, data_path);
+  } else {
+    staged_model.commit();
+  }
+  return encoded.model.size() + encoded.data.size();
 }
 
 }  // namespace onnx_rewrite::io

@@ -250,7 +250,9 @@ void add_field(Rope& message, int number, const Rope& contents) {
 
 Rope TensorEncoder::encode(const Tensor& tensor, TensorProto proto) {
   tensor_header_to_proto(tensor, proto);
-  if (location_ && tensor.byte_size() >= kMinExternalBytes) {
+  // ONNX's inference fails on a list of sizes that is external.
+  const bool stays = may_hold_sizes(tensor.type(), tensor.rank(), tensor.byte_size());
+  if (location_ && tensor.byte_size() >= kMinExternalBytes && !stays) {
     place_outside(tensor, proto);
     return Rope(proto.SerializeAsString());
   }

@@ -58,6 +58,8 @@ struct RewriteResult {
   ModelFigures before;
   ModelFigures after;
   bool written = false;
+  /// It was read back, and passed ONNX's checker and strict inference.
+  bool file_checked = false;
   /// How often each pass or rule fired.
   std::map<std::string, size_t> rewrites = {};
   std::vector<Repair> repairs = {};

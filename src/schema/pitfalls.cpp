@@ -13,14 +13,14 @@ constexpr int64_t kLargestFactor = std::numeric_limits<int32_t>::max();
 /// Far beyond any rank.
 constexpr int64_t kLargestAxis = 1 << 15;
 
-bool is_safe(const Node& node, std::string_view attribute, int64_t value) {
+bool is_safe(std::string_view attribute, int64_t value, size_t outputs) {
   const auto is_named = [&](std::initializer_list<std::string_view> names) {
     return std::ranges::find(names, attribute) != names.end();
   };
   if (attribute == "axis") return value >= -kLargestAxis && value <= kLargestAxis;
   if (attribute == "batch_dims") return value >= 0;
   if (is_named({"left_window_size", "right_window_size"})) return value >= -1;
-  if (attribute == "num_outputs") return value <= std::ssize(node.outputs());
+  if (attribute == "num_outputs") return value <= static_cast<int64_t>(outputs);
   if (is_named({"blocksize", "kv_num_heads", "q_num_heads"})) {
     return value >= 1 && value <= kLargestFactor;
   }
@@ -43,20 +43,35 @@ bool is_scalar_zero(const Tensor& tensor) {
 
 }  // namespace
 
+std::optional<std::string> find_attribute_pitfall(std::string_view name,
+                                                  std::span<const int64_t> values, size_t outputs) {
+  for (const int64_t value : values) {
+    if (is_safe(name, value, outputs)) continue;
+    return fmt::format("attribute \"{}\" may not be {}", name, value);
+  }
+  return std::nullopt;
+}
+
+bool may_have_operand_pitfall(std::string_view op_type) {
+  return op_type == "OneHot" || op_type == "SplitToSequence";
+}
+
+std::optional<std::string> find_operand_pitfall(std::string_view op_type, const Tensor& second) {
+  if (op_type == "OneHot" && second.count() == 0) return "input depth may not be empty";
+  if (op_type == "SplitToSequence" && is_scalar_zero(second)) return "input split may not be 0";
+  return std::nullopt;
+}
+
 std::optional<std::string> find_pitfall(const Node& node) {
   if (!node.domain.empty()) return std::nullopt;
   for (const Attribute& attribute : node.attributes) {
-    for (const int64_t value : integers_of(attribute)) {
-      if (is_safe(node, attribute.name, value)) continue;
-      return fmt::format("attribute \"{}\" may not be {}", attribute.name, value);
-    }
+    auto found =
+        find_attribute_pitfall(attribute.name, integers_of(attribute), node.outputs().size());
+    if (found) return found;
   }
   const Value* second = node.input(1);
   if (second == nullptr || !second->is_constant()) return std::nullopt;
-  if (node.is("OneHot") && second->data->count() == 0) return "input depth may not be empty";
-  if (node.is("SplitToSequence") && is_scalar_zero(*second->data))
-    return "input split may not be 0";
-  return std::nullopt;
+  return find_operand_pitfall(node.op_type, *second->data);
 }
 
 }  // namespace onnx_rewrite::schema

@@ -11,4 +11,10 @@ namespace onnx_rewrite::schema {
 /// or overflow arithmetic on its attributes. fuzz/extremes.py finds such cases.
 std::optional<std::string> find_pitfall(const Node& node);
 
+// Its parts, for a node that is not in the IR.
+std::optional<std::string> find_attribute_pitfall(std::string_view name,
+                                                  std::span<const int64_t> values, size_t outputs);
+bool may_have_operand_pitfall(std::string_view op_type);
+std::optional<std::string> find_operand_pitfall(std::string_view op_type, const Tensor& second);
+
 }  // namespace onnx_rewrite::schema

@@ -11,6 +11,7 @@
 #include "io/proto.h"
 #include "ir/error.h"
 #include "schema/catalog.h"
+#include "schema/libonnx_schema.h"
 #include "schema/pitfalls.h"
 
 // libonnx's registry builds all of its schemas at once, which takes longer than rewriting a small
@@ -122,8 +123,7 @@ const Entry* find_entry(std::string_view op_type, int opset, std::string_view do
 }
 
 const onnx::OpSchema* schema_of(const Node& node) {
-  const Entry* entry = find_entry(node.op_type, node.opset, node.domain);
-  return entry != nullptr ? entry->schema.get() : nullptr;
+  return libonnx_schema(node.op_type, node.opset, node.domain);
 }
 
 /// Schemas look at a subgraph's presence and a large tensor's header, and no further.
@@ -281,6 +281,11 @@ std::optional<onnx::FunctionProto> build_body(const onnx::OpSchema& schema, cons
 }
 
 }  // namespace
+
+const onnx::OpSchema* libonnx_schema(std::string_view op_type, int opset, std::string_view domain) {
+  const Entry* entry = find_entry(op_type, opset, domain);
+  return entry != nullptr ? entry->schema.get() : nullptr;
+}
 
 int newest_opset() {
   return onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second;

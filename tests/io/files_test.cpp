@@ -6,9 +6,12 @@
 
 #include <csignal>
 #include <cstdio>
+#include <fstream>
 #include <functional>
 
+#include "io/files_read.h"
 #include "io/model_file.h"
+#include "io/read_back.h"
 #include "io/tensor_file.h"
 #include "tests/support/scratch_folder.h"
 
@@ -203,10 +206,66 @@ TEST_CASE("saving does not destroy the weights of the model that was loaded") {
   save_model(model_returning(filled(1)), folder / "m", kExternal);
   fs::rename(folder / "m", folder / "original");
   const LoadedModel loaded = load_model(folder / "original");
-  CHECK_THROWS_WITH(save_model(loaded.model, folder / "m", kExternal),
-                    Contains("holds the weights"));
-  CHECK_THROWS_WITH(save_model(loaded.model, folder / "m.data"), Contains("holds the weights"));
+  FilesRead spared;
+  spared.add_model(folder / "original", loaded.data_files);
+  const SaveOptions options = {.external_data = true, .spared = &spared};
+  for (const char* name : {"m", "m.data"}) {
+    CHECK_THROWS_WITH(save_model(loaded.model, folder / name, options),
+                      Contains("holds the weights"));
+  }
   CHECK(returns(folder / "original", filled(1)));
+}
+
+/// Gives a model whose second weight, at the moment when it is written, damages the first on disk.
+Model model_that_damages_its_file(const ScratchFolder& folder) {
+  Model model = model_returning(Tensor::list(std::vector<float>(300'000, 5)));
+  const Tensor vandal = weight_that([&folder] {
+    for (const fs::path& file : fs::directory_iterator(folder.path())) {
+      if (file.extension() != ".tmp") continue;
+      std::fstream(file, std::ios::in | std::ios::out | std::ios::binary).seekp(1000).put('x');
+    }
+  });
+  model.graph->add_output(model.graph->add_constant("v", vandal), {"z"});
+  return model;
+}
+
+TEST_CASE("a weight that is damaged on its way to the file is found, and nothing is replaced") {
+  for (SaveOptions options : {SaveOptions(), kExternal}) {
+    const ScratchFolder folder;
+    ReadBack how;
+    options.read_back = &how;
+    save_model(model_returning(filled(1)), folder / "m", options);
+    const Model model = model_that_damages_its_file(folder);
+    CHECK_THROWS_WITH(save_model(model, folder / "m", options),
+                      Contains(R"(tensor "y" is not what was to be written)"));
+    CHECK(returns(folder / "m", filled(1)));
+    CHECK(folder.file_count() == (options.external_data ? 2 : 1));
+
+    how.compares_weights = false;
+    CHECK_NOTHROW(save_model(model, folder / "m", options));
+  }
+}
+
+TEST_CASE("reading back does not compute a weight again") {
+  const ScratchFolder folder;
+  int computed = 0;
+  const Model model = model_returning(weight_that([&] { ++computed; }));
+  const ReadBack how;
+  read_back(serialize_model(model, ConstantForm::Initializers), how);
+  CHECK(computed == 0);
+  save_model(model, folder / "m", {.read_back = &how});
+  CHECK(computed == 1);
+}
+
+TEST_CASE("a model in memory that holds another tensor, or does not load, is found") {
+  for (const Tensor& weight : {filled(1), Tensor::scalar(1.0F)}) {
+    EncodedModel encoded = serialize_model(model_returning(weight), ConstantForm::Nodes);
+    CHECK_NOTHROW(read_back(encoded, {}));
+    encoded.tensors.at(0).data = Tensor::zeros(weight.type(), weight.sizes());
+    CHECK_THROWS_WITH(read_back(encoded, {}), Contains("is not what was to be written"));
+    encoded.model.append("\x3a\x7f");
+    CHECK_THROWS_WITH(read_back(encoded, {}), Contains("reading the result back: it is truncated"));
+  }
 }
 
 TEST_CASE("external data must be whole and lie in the model's folder") {

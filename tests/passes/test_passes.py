@@ -25,6 +25,7 @@ SIZES = [{"N": 1, "M": 1}, {"N": 2, "M": 5}, {"N": 6, "M": 3}]
 VECTOR = "float[N] x"
 MATRIX = "float[N,M] x"
 IMAGE = "float[1,2,N,M] x"
+ROUNDING_UP = "<ceil_mode = 1, kernel_shape = [3], strides = [3], pads = [1, 1]>"
 NORMALISED_PARTS = """
     first = Constant <value = float[1,2,1,1] {0.5, -2}> () a = Conv(x, first)
     second = Constant <value = float[1,2,1,1] {3, 0.25}> () b = %s
@@ -182,6 +183,13 @@ CASES = [
 
     Case("inline_functions", MATRIX, "y = local.Twice <axis = 1> (x)", "Concat"),
     Case("inline_functions", MATRIX, "y = Neg(x)", None),
+
+    Case("sort_squeeze_axes", "float[1,N,1] x", "y = Squeeze <axes = [2, 0]> (x)", "Squeeze", 10),
+    Case("sort_squeeze_axes", "float[1,N,1] x", "y = Squeeze <axes = [0, 2]> (x)", None, 10),
+
+    Case("trim_pool_padding", "float[N,2,5] x", f"y = MaxPool {ROUNDING_UP} (x)", "MaxPool"),
+    Case("trim_pool_padding", "float[N,2,6] x", f"y = MaxPool {ROUNDING_UP} (x)", None),
+    Case("trim_pool_padding", "float[N,2,5] x", f"y = MaxPool {ROUNDING_UP} (x)", None, 22),
 ]
 # fmt: on
 

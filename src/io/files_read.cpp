@@ -1,0 +1,50 @@
+#include "io/files_read.h"
+
+#include "io/context.h"
+
+namespace onnx_rewrite::io {
+namespace {
+
+namespace fs = std::filesystem;
+
+// As many as Linux follows.
+constexpr int kMaxLinks = 40;
+
+bool is_same_entry(const fs::path& a, const fs::path& b) {
+  std::error_code error;
+  return a.filename() == b.filename() &&
+         fs::equivalent(fs::absolute(a).parent_path(), fs::absolute(b).parent_path(), error);
+}
+
+}  // namespace
+
+bool would_replace(const fs::path& output, const fs::path& input) {
+  if (output.empty() || input.empty()) return false;
+  fs::path step = input;
+  for (int links = 0; links <= kMaxLinks; ++links) {
+    if (is_same_entry(output, step)) return true;
+    std::error_code not_a_link;
+    step = step.parent_path() / fs::read_symlink(step, not_a_link);
+    if (not_a_link) break;
+  }
+  return false;
+}
+
+void FilesRead::add(fs::path file, std::string contents) {
+  entries_.push_back({std::move(file), std::move(contents)});
+}
+
+void FilesRead::add_model(const fs::path& model, const std::vector<fs::path>& data_files) {
+  add(model, "the model that is read");
+  for (const fs::path& file : data_files) add(file, "the weights of " + model.string());
+}
+
+void FilesRead::expect_spared_by(const fs::path& output) const {
+  for (const auto& [file, contents] : entries_) {
+    if (!would_replace(output, file)) continue;
+    fail_with_note(fmt::format("{}: cannot be written: it holds {}", output.string(), contents),
+                   "choose another name for the output");
+  }
+}
+
+}  // namespace onnx_rewrite::io

@@ -1,0 +1,164 @@
+// A model in memory refers to its weights, and copying them would take as much memory again. So it
+// is read back from a sparse file, in which each weight is a hole that begins with its address.
+
+#include "io/read_back.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <map>
+#include <string_view>
+
+#include "io/context.h"
+#include "io/file_error.h"
+#include "io/interrupts.h"
+#include "io/proto.h"
+
+namespace onnx_rewrite::io {
+namespace {
+
+constexpr const char* kName = "the result";
+
+/// Equal for views of the same elements.
+uintptr_t address_of(const Tensor& tensor) {
+  return tensor.source() ? reinterpret_cast<uintptr_t>(tensor.source().get())
+                         : reinterpret_cast<uintptr_t>(tensor.bytes().data());
+}
+
+[[noreturn]] void fail_to_hold() {
+  const int code = errno;
+  throw FileError(kName, code,
+                  fmt::format("{} cannot be held in memory: {}", kName, last_system_error()));
+}
+
+void write_at(int descriptor, uint64_t offset, std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count =
+        ::pwrite(descriptor, bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) fail_to_hold();
+    offset += static_cast<uint64_t>(count);
+    bytes = bytes.subspan(static_cast<size_t>(count));
+  }
+}
+
+std::shared_ptr<const InputFile> sparse_copy(const Rope& contents) {
+  // The limit on the size of files holds for this one too.
+  const DeferredInterrupts interrupts;
+  const int descriptor = ::memfd_create("onnx-rewrite", MFD_CLOEXEC);
+  if (descriptor < 0) fail_to_hold();
+  try {
+    if (::ftruncate(descriptor, static_cast<off_t>(contents.size())) != 0) fail_to_hold();
+    uint64_t offset = 0;
+    contents.visit(
+        [&](std::string_view bytes) {
+          write_at(descriptor, offset, std::as_bytes(std::span(bytes)));
+          offset += bytes.size();
+        },
+        [&](const Tensor& tensor) {
+          const uintptr_t address = address_of(tensor);
+          if (may_hold_sizes(tensor.type(), tensor.rank(), tensor.byte_size())) {
+            write_at(descriptor, offset, tensor.load().bytes());
+          } else {
+            write_at(descriptor, offset, std::as_bytes(std::span(&address, 1)));
+          }
+          offset += tensor.byte_size();
+        });
+  } catch (...) {
+    ::close(descriptor);
+    throw;
+  }
+  return std::make_shared<InputFile>(kName, descriptor);
+}
+
+Source sparse_source(const Rope& contents) {
+  Source source(kName);
+  source.memory = sparse_copy(contents);
+  return source;
+}
+
+/// Whether a tensor that was left in the file is the one that was to be written.
+using WeightTest = std::function<bool(const Tensor& wanted, const Tensor& found)>;
+
+/// Names repeat in sibling subgraphs and in functions.
+std::multimap<std::string_view, const Tensor*> tensors_by_name(const Model& model) {
+  std::multimap<std::string_view, const Tensor*> tensors;
+  const auto add = [&](const Values& values) {
+    for (const Value* value : values) {
+      if (value->data) tensors.emplace(value->name, &*value->data);
+    }
+  };
+  for (Graph* root : model.roots()) {
+    add(root->constants());
+    for_each_graph(*root, [&](const Graph& graph) { add(graph.inputs()); });
+  }
+  for (const Node* node : all_nodes(model)) {
+    for (const Attribute& attribute : node->attributes) {
+      const auto* tensor = std::get_if<Tensor>(&attribute.value);
+      if (tensor != nullptr) tensors.emplace(attribute.name, tensor);
+    }
+  }
+  return tensors;
+}
+
+void expect_tensors(const Model& loaded, const EncodedModel& encoded, const WeightTest& is_same) {
+  auto unclaimed = tensors_by_name(loaded);
+  for (const NamedTensor& wanted : encoded.tensors) {
+    const auto is_wanted = [&](const Tensor& found) {
+      if (found.type() != wanted.data.type() || found.sizes() != wanted.data.sizes()) return false;
+      return found.source() ? is_same(wanted.data, found) : identical(wanted.data, found);
+    };
+    // Namesakes are mostly in the same order on both sides, so this seldom takes a second step.
+    auto match = unclaimed.lower_bound(wanted.name);
+    const auto is_namesake = [&] {
+      return match != unclaimed.end() && match->first == wanted.name;
+    };
+    while (is_namesake() && !is_wanted(*match->second)) ++match;
+    if (!is_namesake()) fail("tensor \"{}\" is not what was to be written", wanted.name);
+    unclaimed.erase(match);
+  }
+}
+
+void look_at(const Draft& draft, const EncodedModel& encoded, const WeightTest& is_same,
+             const ReadBack& how) {
+  with_context([] { return std::string("reading the result back"); },
+               [&] {
+                 const Model loaded = load_draft(draft);
+                 expect_tensors(loaded, encoded, is_same);
+                 if (how.see_model) how.see_model(loaded);
+               });
+  if (how.see_file) how.see_file(draft.model);
+}
+
+}  // namespace
+
+void read_back(const Draft& draft, const EncodedModel& encoded, const Digests& digests,
+               const ReadBack& how) {
+  const auto is_same = [&](const Tensor& wanted, const Tensor& found) {
+    if (!how.compares_weights) return true;
+    DeferredInterrupts::check();
+    const auto known = digests.find(wanted.source().get());
+    return digest_of(found) == (known != digests.end() ? known->second : digest_of(wanted));
+  };
+  look_at(draft, encoded, is_same, how);
+}
+
+void read_back(const EncodedModel& encoded, const ReadBack& how) {
+  const auto is_same = [](const Tensor& wanted, const Tensor& found) {
+    if (may_hold_sizes(found.type(), found.rank(), found.byte_size())) {
+      return identical(wanted, found);
+    }
+    uintptr_t address = 0;
+    found.source()->read(0, std::as_writable_bytes(std::span(&address, 1)));
+    return address == address_of(wanted);
+  };
+  const Draft draft = {sparse_source(encoded.model), sparse_copy(encoded.data), kDataInMemory};
+  look_at(draft, encoded, is_same, how);
+}
+
+Source without_weights(const Model& model, ConstantForm constants) {
+  return sparse_source(serialize_model(model, constants).model);
+}
+
+}  // namespace onnx_rewrite::io
