@@ -14,10 +14,6 @@ using schema::Check;
 constexpr int kOpsetOfIntegerConstants = 9;
 constexpr int kOpsetOfUnequalBranches = 11;
 
-std::string_view name_of(Check check) {
-  return check == Check::Checker || check == Check::Ranks ? "checker" : "shape inference";
-}
-
 bool has_constants_besides_floats(const Model& model) {
   return std::ranges::any_of(model.graph->constants(), [](const Value* constant) {
     return constant->data && !constant->uses().empty() && !is_float(constant->data->type());
@@ -34,12 +30,31 @@ bool has_old_if(const Model& model) {
   });
 }
 
+/// After the folds that a runtime makes when it loads the model.
+schema::Validity validity_once_folded(Model model) {
+  passes::Catalog catalog;
+  catalog.select({"fold_constants", "fold_shapes", "inline_if", "remove_dead_code"}, {});
+  const std::set<std::string> typed = names_with_value_info(model);
+  passes::simplify(model, catalog);
+  keep_value_info_of(model, typed);
+  return schema::check_validity(io::without_weights(model, io::ConstantForm::Initializers));
+}
+
+std::string describe_failure(Check check, std::string_view cause) {
+  if (check == Check::NodeInference) {
+    return fmt::format("a runtime would not load the result: {}", cause);
+  }
+  return fmt::format("the input passes ONNX's {}, but the result would not: {}",
+                     check == Check::StrictInference ? "strict inference" : "checker", cause);
+}
+
 }  // namespace
 
 io::ReadBack FileCheck::read_back(RewriteResult& result) {
   const auto see_model = [this, &result](const Model& model) {
     result.after = figures_of(model, result.after.path);
     has_old_if_ = has_old_if(model);
+    if (withdraws_rewrites()) failure_once_folded_ = new_failure_once_folded(model);
     if (constant_form(model) != io::ConstantForm::FloatNodes) return;
     result.warnings.push_back(fmt::format(
         "before opset {0} a Constant holds only floats, so the other constants stay initializers; "
@@ -52,7 +67,9 @@ io::ReadBack FileCheck::read_back(RewriteResult& result) {
 
 void FileCheck::accept(const io::Source& file, RewriteResult& result) {
   const schema::Validity validity = schema::check_validity(file);
-  if (const std::string failure = new_failure(validity); !failure.empty()) {
+  std::string failure = new_failure(validity);
+  if (failure.empty()) failure = failure_once_folded_;
+  if (!failure.empty()) {
     InvalidResult error(failure);
     if (fixes_sizes(options_)) error.notes.emplace_back("the requested shapes may be the cause");
     if (has_old_if_) {
@@ -76,10 +93,21 @@ std::string FileCheck::new_failure(const schema::Validity& validity) {
     if (check == Check::Ranks && !options_.outputs.empty()) continue;
     if (!of_input_) of_input_ = schema::check_validity(input_);
     if (!of_input_->is_complete || of_input_->failures.contains(check)) continue;
-    return fmt::format("the input passes ONNX's {}, but the result would not: {}", name_of(check),
-                       cause);
+    return describe_failure(check, cause);
   }
   return {};
+}
+
+std::string FileCheck::new_failure_once_folded(const Model& model) {
+  const schema::Validity validity = validity_once_folded(clone(model));
+  const auto failure = validity.failures.find(Check::NodeInference);
+  if (failure == validity.failures.end()) return {};
+  if (!of_folded_input_) {
+    of_folded_input_ =
+        validity_once_folded(io::load_model(input_, options_.initializer_inputs).model);
+  }
+  if (of_folded_input_->failures.contains(Check::NodeInference)) return {};
+  return describe_failure(Check::NodeInference, failure->second);
 }
 
 bool FileCheck::try_next_remedy() {
@@ -112,7 +140,9 @@ io::ConstantForm FileCheck::constant_form(const Model& model) const {
 std::string FileCheck::invalidity(const Model& model, const std::set<std::string>& typed_in_input) {
   Model as_written = clone(model);
   if (!adds_value_info()) keep_value_info_of(as_written, typed_in_input);
-  return new_failure(schema::check_validity(io::without_weights(as_written, constant_form(model))));
+  const std::string failure =
+      new_failure(schema::check_validity(io::without_weights(as_written, constant_form(model))));
+  return failure.empty() ? new_failure_once_folded(as_written) : failure;
 }
 
 }  // namespace onnx_rewrite

@@ -45,14 +45,19 @@ class FileCheck {
 
   /// Empty if the input fails every check that `validity` does.
   std::string new_failure(const schema::Validity& validity);
+  /// Withdrawing a fold is no cure where a runtime makes that fold itself, and then fails.
+  std::string new_failure_once_folded(const Model& model);
   void accept(const io::Source& file, RewriteResult& result);
 
   io::Source input_;
   const RewriteOptions& options_;
   Remedy remedy_ = Remedy::None;
+  // What accept() needs to know of the model that was read back.
   bool has_old_if_ = false;
-  /// Found out when it is first needed.
+  std::string failure_once_folded_;
+  // These are found out when they are first needed.
   std::optional<schema::Validity> of_input_;
+  std::optional<schema::Validity> of_folded_input_;
 };
 
 }  // namespace onnx_rewrite

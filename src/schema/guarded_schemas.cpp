@@ -1,6 +1,7 @@
 #include "schema/guarded_schemas.h"
 
 #include <onnx/defs/schema.h>
+#include <onnx/defs/tensor_proto_util.h>
 
 #include <map>
 
@@ -49,6 +50,30 @@ void refuse_pitfalls(const OpSchema& schema, const InferenceContext& context) {
   }
 }
 
+template <typename T>
+bool has_element(const onnx::TensorProto* tensor, bool (*test)(int64_t)) {
+  if (tensor == nullptr || tensor->data_type() != static_cast<int>(data_type_of<T>()) ||
+      tensor->data_location() == onnx::TensorProto::EXTERNAL) {
+    return false;
+  }
+  return std::ranges::any_of(onnx::ParseData<T>(tensor), test);
+}
+
+/// What libonnx lets pass and ONNX Runtime does not load, even in a branch that is never taken.
+std::string_view find_runtime_refusal(const OpSchema& schema, const InferenceContext& context) {
+  const auto is_negative = [](int64_t value) { return value < 0; };
+  const auto is_zero = [](int64_t value) { return value == 0; };
+  if (schema.Name() == "ConstantOfShape" &&
+      has_element<int64_t>(context.getInputData(0), is_negative)) {
+    return "a size is negative";
+  }
+  if (schema.Name() == "Div" && (has_element<int64_t>(context.getInputData(1), is_zero) ||
+                                 has_element<int32_t>(context.getInputData(1), is_zero))) {
+    return "it divides integers by zero";
+  }
+  return {};
+}
+
 class GuardedSchemas final : public onnx::ISchemaRegistry {
  public:
   explicit GuardedSchemas(std::string& first_error) : first_error_(first_error) {}
@@ -71,16 +96,20 @@ class GuardedSchemas final : public onnx::ISchemaRegistry {
     try {
       refuse_pitfalls(schema, context);
       schema.GetTypeAndShapeInferenceFunction()(context);
+      note(context, find_runtime_refusal(schema, context));
     } catch (const std::bad_alloc&) {
       throw;
     } catch (const std::exception& error) {
       // A subgraph's list holds what was noted here before, or else only stale shapes.
-      const bool is_own = std::string_view(error.what()).find(kErrorList) == std::string_view::npos;
-      if (is_own && first_error_.empty()) {
-        first_error_ = fmt::format("{}: {}", context.getDisplayName(), error.what());
-      }
+      const std::string_view cause = error.what();
+      if (cause.find(kErrorList) == std::string_view::npos) note(context, cause);
       throw onnx::InferenceError(error.what());
     }
+  }
+
+  void note(const InferenceContext& context, std::string_view cause) const {
+    if (cause.empty() || !first_error_.empty()) return;
+    first_error_ = fmt::format("{}: {}", context.getDisplayName(), cause);
   }
 
   std::string& first_error_;

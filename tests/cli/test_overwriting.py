@@ -3,6 +3,7 @@
 import fcntl
 import os
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -150,7 +151,7 @@ def test_a_run_waits_while_another_renames_its_files(binary, tmp_path, out):
     ],
 )
 def test_a_failed_write_to_standard_output_is_an_error(tool, model, arguments):
-    with open("/dev/full", "w") as full:
+    with Path("/dev/full").open("w") as full:
         streams = {"capture_output": False, "stdout": full, "stderr": subprocess.PIPE}
         process = tool(*arguments.split(), status=2, cwd=model.parent, **streams)
     assert "standard output cannot be written" in process.stderr

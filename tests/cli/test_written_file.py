@@ -37,7 +37,8 @@ def ramp(*shape):
 UNEQUAL_BRANCHES = """g (float[4] x, bool c) => (float[?] y) <int64[1] one = {1}> {
     same = Identity(x)
     y = If(c) <then_branch = t () => (float[?] a) { a = Neg(same) },
-               else_branch = e () => (float[?] b) { twice = Add(one, one)  b = Tile(x, twice) }> }"""
+               else_branch = e () => (float[?] b) { twice = Add(one, one)  b = Tile(x, twice) }>
+}"""
 
 
 @pytest.mark.parametrize("level", ["default", "none"])
@@ -85,22 +86,30 @@ def test_shapes_that_make_an_old_if_invalid_are_refused_with_a_way_out(rewrite):
     assert_valid_and_equal(model, lifted, x=ramp(3), c=np.array(False))
 
 
-@pytest.mark.parametrize(
-    "branch", ["b = Reshape(x, six)", "s = Shape(x)  t = Concat<axis = 0>(s, s) b = Reshape(x, t)"]
-)
-def test_shapes_that_make_an_untaken_branch_invalid_are_refused(rewrite, branch):
+# Each is invalid at 4 elements, and valid at 6.
+SIZED_BRANCHES = {
+    "Reshape": "r = Reshape(x, rows)  b = ReduceSum<keepdims = 0>(r, zero)",
+    "Add": "s = Shape(x)  filled = ConstantOfShape(s)  b = Add(filled, w)",
+    "ConstantOfShape": "s = Shape(x)  left = Sub(s, five)  b = ConstantOfShape(left)",
+    "Div": "s = Shape(x)  left = Sub(s, four)  q = Div(five, left)  b = Cast<to = 1>(q)",
+}
+
+
+@pytest.mark.parametrize("op_type", SIZED_BRANCHES)
+def test_a_size_that_an_untaken_branch_cannot_take_is_refused(rewrite, op_type):
     model = model_of(
-        f"""g (float[N] x, bool c) => (float[?] y) <int64[2] six = {{-1, 6}}, int64[1] all = {{-1}}> {{
-             y = If(c) <then_branch = t () => (float[?] a) {{ a = Neg(x) }},
-                        else_branch = e () => (float[?] d) {{ {branch}  d = Reshape(b, all) }}> }}"""
+        f"""g (float[N] x, bool c) => (float[?] y)
+            <int64[2] rows = {{-1, 6}}, int64[1] zero = {{0}}, int64[1] four = {{4}},
+             int64[1] five = {{5}}, float[6] w = {{1, 2, 3, 4, 5, 6}}> {{
+            y = If(c) <then_branch = t () => (float[?] a) {{ a = Neg(x) }},
+                       else_branch = e () => (float[?] b) {{ {SIZED_BRANCHES[op_type]} }}> }}"""
     )
-    inputs = {"x": ramp(4), "c": np.array(True)}
-    run_optimised(model, **inputs)
-    result = rewrite(model, "--dim", "N=4", status=None)
-    if result.model is None:
-        assert "node Reshape (b)" in result.stderr
-    else:
-        assert_valid_and_equal(model, result.model, **inputs)
+    run_optimised(model, x=ramp(4), c=np.array(True))
+    refused = rewrite(model, "--dim", "N=4", status=2)
+    assert refused.model is None
+    assert f"would not load the result: node {op_type} (" in refused.stderr
+    fitting = rewrite(model, "--dim", "N=6").model
+    assert_valid_and_equal(model, fitting, x=ramp(6), c=np.array(False))
 
 
 def pooling(pool):
@@ -173,9 +182,10 @@ def test_constant_nodes_hold_only_what_their_opset_allows(rewrite, opset, initia
 
 def test_a_long_list_of_sizes_stays_out_of_the_external_data(tool, tmp_path, out):
     parts = ", ".join(f"p{index}" for index in range(200))
+    sizes = ", ".join(str(index + 1) for index in range(200))
     model = model_of(
-        f"""g (float[20100] x) => (float[?] y) <int64[200] sizes = {{{str([*range(1, 201)])[1:-1]}}}>
-            {{ {parts} = Split(x, sizes)  y = Concat<axis = 0>(p9, p3) }}"""
+        f"""g (float[20100] x) => (float[?] y) <int64[200] sizes = {{{sizes}}}> {{
+              {parts} = Split(x, sizes)  y = Concat<axis = 0>(p9, p3) }}"""
     )
     onnx.save(model, tmp_path / "in.onnx")
     tool(tmp_path / "in.onnx", out, "--external-data", "--passes", "remove_no_ops")
