@@ -244,8 +244,11 @@ class Checks {
         onnx::shape_inference::InferShapes(model_, schemas_.get(),
                                            onnx::ShapeInferenceOptions(true, 1));
       } catch (const std::exception& error) {
-        // libonnx stops at once, without a list, where a node's types are not allowed.
-        if (std::string_view(error.what()).find(kErrorList) == std::string_view::npos) {
+        // Runtimes put up with stale shapes, but not with wrong types. libonnx stops at once,
+        // without a list, where a node's types are not allowed.
+        const std::string_view text = error.what();
+        if (text.find(kErrorList) == std::string_view::npos ||
+            text.find("Inferred elem type differs") != std::string_view::npos) {
           validity_.failures[Check::NodeInference] = tidy(error.what());
         }
         throw;

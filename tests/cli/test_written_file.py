@@ -197,6 +197,14 @@ def test_an_input_that_fails_the_checks_is_still_simplified(rewrite):
     assert op_types(rewrite(model).model) == ["Add"]
 
 
+def test_a_type_error_that_a_stored_type_hid_is_not_blamed_on_the_rewrite(rewrite):
+    model = model_of(
+        """g (double[3] x, int32[3] k) => (double[3] y) <double[3] f> {
+             f = Cast<to = 1>(k)  y = Add(x, f) }"""
+    )
+    assert op_types(rewrite(model).model) == ["Cast", "Add"]
+
+
 def test_the_checker_prints_nothing_into_the_report(rewrite):
     model = old_model("g (float[1,3,2,2] x) => (float[1,3,2,2] y) { y = ImageScaler(x) }", 9)
     assert rewrite(model).report["written"]
