@@ -8,11 +8,14 @@ from random import Random
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
+from property import empty_axes
 from property.fragment import Fragment, Unfit, element_type, need, untyped
 from property.idioms import IDIOMS, any_size
-from property.oracle import RuntimeRefusal, run_all
+from property.oracle import RuntimeRefusal, complaint, infer_strictly, run_all
 
 OPSETS = [9, 11, 13, 17, 18, 20, 23]
+# None is a batch, since the graphs work along their first axis as along any other.
+FIRST_AXES_BY_MEANING = ["frames", "time", "num_boxes", "tokens"]
 RUNS = 3
 MAX_ELEMENTS = 20_000
 
@@ -40,15 +43,6 @@ class Case:
     feeds: list[dict[str, np.ndarray]]
 
 
-def shapes_agree(model):
-    """ONNX Runtime runs some nodes that the standard forbids, or gives other shapes."""
-    try:
-        onnx.shape_inference.infer_shapes(model, strict_mode=True, data_prop=True)
-    except onnx.shape_inference.InferenceError:
-        return False
-    return True
-
-
 def as_list(names):
     return [names] if isinstance(names, str) else names
 
@@ -64,6 +58,8 @@ class Grower:
         self.nodes = []
         self.functions = []
         self.outputs = []
+        # These stay outputs, since they are what shows that an axis may be empty.
+        self.pinned = []
         self.sizes = {}
         self.sharing = 0.04
 
@@ -94,8 +90,40 @@ class Grower:
         axis = self.random.randrange(x.rank)
         self.sizes["past"] = self.random.sample([0, 1, 3], RUNS)
         past = self.add_input("past_", [*shape[:axis], "past", *shape[axis + 1 :]], x.dtype)
-        past = g.op("Cast", past, to=element_type(x.dtype)) if g.chance() else past
-        self.keep(g.nodes, [g.op("Concat", past, x, axis=axis)])
+        past = empty_axes.behind_operators(g, past, axis, keeps_shape=True)
+        result = g.op("Concat", *g.pick((past, x), (x, past)), axis=axis)
+        self.keep(g.nodes, [result])
+        self.pinned.append(self.values[self.values.index(result)])
+
+    def add_guarded_input(self, shape):
+        """An input that is empty in one run, as the model's own test for that shows."""
+        g = self.fragment()
+        axis = self.random.randrange(len(shape))
+        self.sizes["found"] = self.random.sample([0, 1, 3], RUNS)
+        x = self.add_input("found_", [*shape[:axis], "found", *shape[axis + 1 :]], self.dtype)
+        result = empty_axes.guard(g, x, axis)
+        self.keep(g.nodes, [result])
+        self.pinned.append(self.values[self.values.index(result)])
+
+    def add_tied_input(self, x, shape):
+        """An input whose first axis is the product or the sum of other inputs' axes."""
+        need(x.rank > 1)
+        g = self.fragment()
+        rest = list(x.shape[2:])
+        need(all(rest))
+        if g.chance():
+            self.sizes["rows"] = [array.shape[0] * array.shape[1] for array in x.arrays]
+            rows = self.add_input("rows_", ["rows", *rest], x.dtype)
+            if g.chance():
+                result = g.op("Add", g.op("Reshape", rows, g.op("Shape", x)), x)
+            else:
+                result = g.op("Mul", g.op("Reshape", x, [-1, *rest]), rows)
+        else:
+            self.sizes["rows"] = [2 * array.shape[0] + 1 for array in x.arrays]
+            rows = self.add_input("rows_", ["rows", *shape[1:]], x.dtype)
+            first = g.op("Slice", x, starts=[0], ends=[1], axes=[0])
+            result = g.op("Sub", g.op("Concat", first, x, x, axis=0), rows)
+        self.keep(g.nodes, [result])
 
     def model(self, nodes, inputs, outputs, functions, initializers=()):
         graph = helper.make_graph(nodes, "random", inputs, outputs, initializers)
@@ -120,9 +148,12 @@ class Grower:
             need(all(isinstance(a, np.ndarray) and a.ndim == arrays[0].ndim for a in arrays))
             need(all(a.size <= MAX_ELEMENTS and np.all(np.abs(a * 1.0) < 1e4) for a in arrays))
         values = [Value(name, [run[at] for run in runs]) for at, name in enumerate(names)]
+        # ONNX Runtime runs some nodes that the standard forbids.
         for run in range(RUNS):
-            inputs, outputs = ([v.info(v.arrays[run].shape) for v in vs] for vs in (read, values))
-            need(shapes_agree(self.model(nodes, inputs, outputs, functions)))
+            inputs = [value.info(value.arrays[run].shape) for value in read]
+            need(
+                not complaint(infer_strictly, self.model(nodes, inputs, untyped(names), functions))
+            )
         return read, values
 
     def keep(self, nodes, results, functions=()):
@@ -212,7 +243,11 @@ class Grower:
             else:
                 nodes.append(node)
         inputs = [value.info(shape) for value, shape in self.inputs]
-        outputs = [value.info() for value in self.outputs]
+        declares_sizes = self.random.random() < 0.3
+        outputs = [
+            value.info(value.shape if declares_sizes else None)
+            for value in dict.fromkeys(self.outputs + self.pinned)
+        ]
         feeds = [{str(v): v.arrays[run] for v, _ in self.inputs} for run in range(RUNS)]
         return Case(self.model(nodes, inputs, outputs, self.functions, initializers), feeds)
 
@@ -236,16 +271,22 @@ def draw_case(random):
     dynamic = random.choice([0, 0.3, 0.6])
     rank = random.choice([1, 2, 2, 3, 3, 4, 4, 4, 4])
     sizes = [random.choice([1, 2, 3, 4, 4, 6, 8]) for _ in range(rank)]
+    names = [random.choice(["d0", "d0", *FIRST_AXES_BY_MEANING]), "d1", "d2", "d3"]
     for name in ["y_", "x_"][random.randrange(2) :]:
         shape = [
-            random.choice([f"d{axis}"] * 4 + ["n"])
-            if random.random() < dynamic / (3 if axis == 1 else 1)
+            random.choice([names[axis]] * 4 + ["n"])
+            if random.random() < dynamic * {0: 1.5, 1: 1 / 3}.get(axis, 1)
             else size
             for axis, size in enumerate(sizes)
         ]
         grower.add_input(name, shape, dtype)
-    if random.random() < 0.1:
+    extra = random.random()
+    if extra < 0.12:
         grower.add_cache(grower.values[-1], shape)
+    elif extra < 0.24:
+        grower.add_guarded_input(shape)
+    elif extra < 0.32:
+        grower.add_tied_input(grower.values[-1], shape)
     grow_by(grower, random.randint(1, 7))
     return grower.finish()
 
@@ -254,7 +295,7 @@ def random_case(seed):
     """A branch that is never taken may prove invalid only once the graph is whole."""
     random = Random(seed)
     while True:
-        case = draw_case(random)
-        with contextlib.suppress(RuntimeRefusal):
+        with contextlib.suppress(Unfit, RuntimeRefusal):
+            case = draw_case(random)
             run_all(case.model, [])
             return case

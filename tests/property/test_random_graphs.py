@@ -10,15 +10,27 @@ import re
 
 import onnx
 import pytest
-from property.oracle import assert_same_results
-from property.random_graphs import random_case
+from property.float_sizes import float_size_case
+from property.oracle import assert_accepted_alike, assert_same_results
+from property.random_graphs import FIRST_AXES_BY_MEANING, random_case
 from property.rule_examples import EXAMPLES, varied_example
+from support.text_models import shape_of
 
 VERIFIED_SHARE = 5
 
 
 def seeds(quick):
     return range(*map(int, os.environ.get("ONNX_REWRITE_SEEDS", str(quick)).split(":")))
+
+
+def assert_left_unrepaired(model, report):
+    """An axis whose name says nothing may be a batch, so there the flag may be suggested."""
+    assert report["repairs"] == []
+    shapes = {value.name: shape_of(value) for value in model.graph.input}
+    for warning in report["warnings"]:
+        suggestion = re.match(r'a size of \d+ may be baked in for axis 0 of "(\w+)"', warning)
+        assert suggestion, warning
+        assert shapes[suggestion[1]][0] not in FIRST_AXES_BY_MEANING, warning
 
 
 @pytest.fixture(scope="module")
@@ -41,11 +53,13 @@ def check(tool, tmp_path, fired):
         flags = ["--inline-functions"] if seed % 3 == 0 else []
         first = rewrite("in.onnx", "out.onnx", "--verify", "none", *flags)
         fired.update(first["rewrites"])
-        assert (first["warnings"], first["repairs"]) == ([], [])
-        assert_same_results(case.model, onnx.load(tmp_path / "out.onnx"), case.feeds)
+        assert_left_unrepaired(case.model, first)
+        result = onnx.load(tmp_path / "out.onnx")
+        assert_accepted_alike(case.model, result)
+        assert_same_results(case.model, result, case.feeds)
 
         second = rewrite("out.onnx", "again.onnx", "--verify", "none", *flags)
-        assert (second["warnings"], second["repairs"]) == ([], [])
+        assert_left_unrepaired(case.model, second)
         assert second["after"]["operators"] == first["after"]["operators"], second["rewrites"]
         assert (tmp_path / "again.onnx").read_bytes() == (tmp_path / "out.onnx").read_bytes()
 
@@ -67,3 +81,8 @@ def test_random_graph(check, seed):
 @pytest.mark.parametrize("seed", seeds(len(EXAMPLES) + 30))
 def test_varied_rule_example(check, seed):
     check(varied_example(seed), seed)
+
+
+@pytest.mark.parametrize("seed", seeds(40))
+def test_size_arithmetic_in_floats(check, seed):
+    check(float_size_case(seed), seed)

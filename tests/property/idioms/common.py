@@ -23,7 +23,7 @@ def any_axis(g, x):
 def some_axes(g, x):
     need(x.rank > 0)
     axes = g.random.sample(range(x.rank), g.random.randint(1, min(x.rank, 3)))
-    return sorted(axes) if g.opset < 11 else [g.pick(axis, axis, axis - x.rank) for axis in axes]
+    return axes if g.opset < 11 else [g.pick(axis, axis, axis - x.rank) for axis in axes]
 
 
 def any_order(g, rank):
@@ -80,7 +80,9 @@ def any_size(g, x, depth=2):
     op = g.pick("Add", "Sub", "Mul", "Div", "Mod", "Min", "Max", "Where", "float", "int32")
     if op == "float":
         real = g.op("Cast", size, to=1)
-        real = g.op(g.pick("Mul", "Div"), real, np.float32(g.pick(2, 0.5, 3, 1.5, 0.7, -2)))
+        for _ in range(g.pick(1, 1, 2)):
+            factor = np.float32(g.pick(2, 0.5, 3, 1.5, 0.7, -2, 1 / 3, 0.1, 10))
+            real = g.op(g.pick("Mul", "Div"), real, factor)
         return g.op("Cast", g.op(g.pick("Floor", "Ceil", "Identity"), real), to=7)
     if op == "int32":
         return g.op("Cast", g.op("Cast", size, to=6), to=7)

@@ -49,7 +49,9 @@ def views(g, x, others):
         if step == "Unsqueeze":
             value, rank = g.op(step, value, axes=[at]), rank + 1
         elif step == "Squeeze":
-            value = g.op(step, g.op("Unsqueeze", value, axes=[at]), axes=g.pick([at], None))
+            axes = g.pick([at], [at], g.random.sample(range(rank + 2), 2))
+            value = g.op("Unsqueeze", value, axes=axes)
+            value = g.op(step, value, axes=g.pick(axes, axes[::-1], None))
         elif step == "Flatten":
             value, rank = g.op(step, value, axis=at), 2
         elif step == "Reshape":
@@ -220,3 +222,21 @@ def packed_heads(g, x, others):
     scores = g.op("MatMul", q, g.op("Transpose", k, perm=[0, 1, 3, 2]))
     scores = g.op("Div", scores, 3.0) if g.chance() else scores
     return g.op("MatMul", g.op("Softmax", scores, axis=3), v)
+
+
+@idiom(2)
+def along_first_axis(g, x, others):
+    """What a model does to time, frames or boxes, and what would be a fault in a batch."""
+    need(x.rank > 1 and all(x.shape[1:]))
+    rest = list(x.shape[1:])
+    if x.rank == 4 and g.opset >= 11 and g.chance():
+        nothing = np.zeros(0, np.float32) if g.opset < 13 else None
+        return g.op("Resize", x, nothing, nothing, [g.pick(1, 2, 4), *rest])
+    segments = g.pick(2, rest[0], math.prod(rest))
+    value = g.op("Reshape", x, [1, segments, -1])
+    if g.chance():
+        return g.op(g.pick("ReduceMean", "ReduceMax"), value, axes=[2], keepdims=0)
+    value = (
+        g.op("Transpose", value, perm=[0, 2, 1]) if g.chance() else g.op("Softmax", value, axis=2)
+    )
+    return g.op("Reshape", value, [-1, *rest])

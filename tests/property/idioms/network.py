@@ -123,8 +123,7 @@ def pool(g, x, others):
         attributes["count_include_pad"] = g.pick(None, 1)
     value = g.op("Relu", x) if g.chance(0.3) else x
     value = padded(g, value, x.rank) if g.chance(0.7) else value
-    # Before opset 22, ONNX Runtime contradicts its own shape inference on the last window.
-    if g.opset >= 22 or (kernel[0] == 3 and len(set(attributes) & {"pads", "auto_pad"}) == 0):
+    if g.opset >= 10:
         attributes["ceil_mode"] = g.pick(None, 1)
     return g.op(op, value, kernel_shape=kernel, **attributes)
 
