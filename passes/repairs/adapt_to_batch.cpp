@@ -72,8 +72,11 @@ class NodeEditor {
       const int64_t cut = axis < 0 ? axis + std::ssize(input_dims()) : axis;
       if (std::cmp_less(from.axis, cut) == (to.axis == 0)) return;
     }
-    const auto constant = constant_target({.dims = build_.freed(input_dims(), from.axis)},
-                                          build_.freed(result_dims(), to.axis));
+    auto constant = constant_target({.dims = build_.freed(input_dims(), from.axis)},
+                                    build_.freed(result_dims(), to.axis));
+    // Where another size is baked in too, a -1 for the batch would turn its failure into an answer.
+    const bool may_fail = product(input_dims()) != product(result_dims());
+    if (constant && may_fail && (*constant)[to.axis] == -1) constant.reset();
     Value* target = constant ? build_.ints(*constant) : computed_target(from, to);
     if (constant || !node_.is("Reshape")) node_.attributes.clear();
     node_.op_type = "Reshape";

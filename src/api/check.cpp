@@ -37,7 +37,7 @@ const Node* mentioned_node(const Model& model, const std::string& message) {
 }
 
 /// What the repairs mend, and what they warn of.
-Problems repair(const Model& original, Model& copy) {
+Problems repair(const Model& original, Model& copy, Strings& warnings) {
   passes::Catalog catalog;
   add_repairs(catalog);
   const RewriteOptions options;
@@ -50,6 +50,7 @@ Problems repair(const Model& original, Model& copy) {
     problems.push_back({Problem::Kind::Shape, beyond_repair.what()});
   }
   append(problems, repairer.faults());
+  std::ranges::copy(repairer.suggestions(), std::back_inserter(warnings));
   for (Problem& problem : problems) {
     const Node* node = mentioned_node(original, problem.message);
     if (node == nullptr) continue;
@@ -125,7 +126,7 @@ void check_loaded(const io::Source& source, const RewriteOptions& options, io::S
   shape::infer(model);
   append(result.problems, find_invalid_nodes(model));
   Model repaired = clone(model);
-  append(result.problems, repair(model, repaired));
+  append(result.problems, repair(model, repaired, result.warnings));
   const auto has_fix = [](const Problem& problem) { return problem.fix.has_value(); };
   if (std::ranges::all_of(result.problems, has_fix)) try_to_run(repaired, result);
   append(result.problems, find_stale_shapes(model));

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "ir/error.h"
-#include "passes/repairs/batch.h"
 #include "passes/repairs/lift_opset.h"
 #include "passes/repairs/rename_identifiers.h"
 #include "passes/repairs/repair_split_sizes.h"
@@ -26,16 +25,15 @@ constexpr RepairInfo kFreeBatch = {
     "free_batch", "A batch that tracing baked into a model with a dynamic batch is freed."};
 constexpr std::array kRepairs = {kLiftOpset, kSplitSizes, kFreeBatch};
 
-/// For a model whose dynamic batch works, but mixes the samples as if on purpose.
-[[noreturn]] void refuse_interaction(const Model& model, const passes::Batch& batch,
-                                     const verify::Report& evidence) {
-  std::string cause = evidence.reasons.front();
-  try {
-    passes::free_batch(model, batch);
-  } catch (const Error& obstacle) {
-    cause = obstacle.what();
+constexpr std::string_view kSuggestion =
+    "if that axis is a batch of independent samples, try --dynamic-batch";
+
+std::string describe_fault(const passes::DynamicBatch& batch, const passes::BakedBatch& baked) {
+  if (batch.naming == passes::DynamicBatch::Naming::Batch) {
+    return fmt::format("the model is right only at batch {}: {}", baked.traced, baked.symptom);
   }
-  fail("the batch is dynamic, but its samples affect each other: {}", cause);
+  return fmt::format("the model is right only where {} is {}: {}", batch.description, baked.traced,
+                     baked.symptom);
 }
 
 }  // namespace
@@ -62,9 +60,8 @@ bool Repairer::is_enabled(std::string_view name) const {
 void Repairer::repair(Model& model) {
   if (is_enabled(kLiftOpset.name) && passes::has_legacy_opset(model)) lift_opset(model);
 
-  const bool looks_at_batch =
-      options_.dynamic_batch ||
-      (is_enabled(kFreeBatch.name) && !passes::declared_batch_axes(model).empty());
+  const bool looks_at_batch = options_.dynamic_batch || (is_enabled(kFreeBatch.name) &&
+                                                         passes::may_have_dynamic_batch(model));
   const bool looks_at_splits =
       is_enabled(kSplitSizes.name) &&
       std::ranges::any_of(all_nodes(model), [](const Node* node) { return node->is("Split"); });
@@ -79,8 +76,11 @@ void Repairer::repair(Model& model) {
 }
 
 bool Repairer::passes_check(std::string_view what, const std::function<verify::Report()>& check) {
+  return options_.verify == VerifyLevel::None || record_check(what, check);
+}
+
+bool Repairer::record_check(std::string_view what, const std::function<verify::Report()>& check) {
   failure_.reset();
-  if (options_.verify == VerifyLevel::None) return true;
   if (options_.progress) options_.progress(fmt::format("verifying {}", what));
   verify::Report report = verify::of_stage(what, check());
   if (report.verdict == verify::Verdict::Failed) {
@@ -122,58 +122,128 @@ void Repairer::lift_opset(Model& model) {
 }
 
 void Repairer::repair_batch(Model& model) {
-  const auto per_sample = [&](const Model& freed, const passes::Batch& batch) {
-    return verify::verify_per_sample(model, freed, {batch.traced, batch.axes},
-                                     verify_options_(freed));
-  };
-  std::optional<passes::BakedBatch> baked = passes::find_baked_batch(model);
-  const auto run_as_it_is = [&](const passes::Batch& batch) {
-    if (options_.progress) options_.progress("checking whether the samples stay apart");
-    return per_sample(model, batch);
-  };
-  if (!baked && !options_.dynamic_batch) return;
-  if (const passes::Batch declared = {1, passes::declared_batch_axes(model)};
-      !baked && !declared.axes.empty()) {
-    const verify::Report report = run_as_it_is(declared);
-    if (report.verdict == verify::Verdict::Failed) refuse_interaction(model, declared, report);
+  using enum verify::BatchBehaviour;
+  const std::optional<passes::DynamicBatch> batch = passes::find_dynamic_batch(model);
+  if (!batch) {
+    if (options_.dynamic_batch) free_batch_as_asked(model, std::nullopt);
     return;
   }
-  if (baked && !baked->is_proven && run_as_it_is(baked->batch).verdict != verify::Verdict::Failed) {
+  if (batch->is_secondary && !options_.dynamic_batch) return;
+  std::optional<passes::BakedBatch> baked = passes::find_baked_batch(model, *batch);
+  verify::BatchBehaviour behaviour = Unknown;
+  // Unless the axes that are tied to the batch grow with it, even a right model fails.
+  if (baked && (baked->cannot_run || batch->tied_keys.empty())) {
+    if (options_.progress) options_.progress("checking whether the samples stay apart");
+    behaviour = verify::observe_batch(model, {baked->traced, batch->axes}, verify_options_(model));
+  }
+  if (baked && (behaviour == KeepsSamplesApart || (behaviour == Unknown && !baked->cannot_run))) {
+    baked.reset();
+  }
+
+  if (!options_.dynamic_batch) {
+    if (baked) free_batch_on_evidence(model, *batch, *baked, behaviour);
+  } else if (baked) {
+    free_batch_as_asked(model, passes::Batch{baked->traced, batch->axes}, baked->symptom);
+  } else {
+    expect_independent_samples(model, *batch);
+  }
+}
+
+void Repairer::free_batch_on_evidence(Model& model, const passes::DynamicBatch& batch,
+                                      const passes::BakedBatch& baked,
+                                      verify::BatchBehaviour behaviour) {
+  using enum verify::BatchBehaviour;
+  using Naming = passes::DynamicBatch::Naming;
+  // Mixing along time or tokens is what a model is for; a failure is a fault on any axis.
+  const bool is_broken =
+      behaviour == ContradictsOutputs || (behaviour == Fails && baked.cannot_run);
+  if (!is_broken && batch.naming == Naming::Other) return;
+
+  std::optional<passes::FreedModel> freed;
+  std::string obstacle;
+  try {
+    if (options_.progress) options_.progress("freeing the batch");
+    freed = passes::free_batch(model, passes::Batch{baked.traced, batch.axes});
+  } catch (const Error& error) {
+    obstacle = error.what();
+  }
+  // What stands in the way may be the very node that mixes the samples, on purpose.
+  if (!is_broken && !freed) return;
+  if (!is_broken && (batch.naming != Naming::Batch || behaviour == Unknown)) {
+    suggestions_.push_back(fmt::format("a size of {} may be baked in for {}: {}\n{}", baked.traced,
+                                       batch.description, baked.symptom, kSuggestion));
+    result_.warnings.push_back(suggestions_.back());
     return;
   }
 
-  if (baked) {
-    faults_.push_back(
-        {report::Problem::Kind::Batch, fmt::format("the model is right only at batch {}: {}",
-                                                   baked->batch.traced, baked->symptom)});
+  faults_.push_back({report::Problem::Kind::Batch, describe_fault(batch, baked)});
+  if (freed && batch.naming == Naming::Other) {
+    obstacle = kSuggestion;
+  } else if (freed) {
+    // Nobody asked for this change of meaning, so it is checked even if verification is off.
+    if (record_check("the freed batch", [&] { return verify_freed(model, *freed); })) {
+      faults_.back().fix = "";
+      adopt(std::move(*freed), baked.symptom, model);
+      return;
+    }
+    obstacle = failure_->reasons.front();
   }
-  const auto give_up = [&](std::string_view why) {
-    result_.warnings.push_back(
-        fmt::format("{}\nit was not repaired: {}", faults_.back().message, why));
-  };
+  result_.warnings.push_back(
+      fmt::format("{}\nit was not repaired: {}", faults_.back().message, obstacle));
+}
+
+void Repairer::free_batch_as_asked(Model& model, const std::optional<passes::Batch>& batch,
+                                   std::string_view symptom) {
   if (options_.progress) options_.progress("freeing the batch");
   passes::FreedModel freed;
   try {
-    freed = passes::free_batch(model, baked ? std::optional(baked->batch) : std::nullopt);
+    freed = passes::free_batch(model, batch);
   } catch (const Error& error) {
-    if (options_.dynamic_batch) fail("the batch cannot be made dynamic: {}", error.what());
-    give_up(error.what());
-    return;
+    fail("the batch cannot be made dynamic: {}", error.what());
   }
-  if (!passes_check("the freed batch", [&] { return per_sample(freed.model, freed.batch); })) {
-    if (options_.dynamic_batch) {
-      result_.verification = failure_;
-    } else {
-      give_up(failure_->reasons.front());
-    }
-    return;
+  if (passes_check("the freed batch", [&] { return verify_freed(model, freed); })) {
+    adopt(std::move(freed), symptom, model);
+  } else {
+    result_.verification = failure_;
   }
+}
+
+verify::Report Repairer::verify_freed(const Model& model, const passes::FreedModel& freed) const {
+  return verify::verify_per_sample(model, freed.model, {freed.batch.traced, freed.batch.axes},
+                                   verify_options_(freed.model));
+}
+
+void Repairer::adopt(passes::FreedModel freed, std::string_view symptom, Model& model) {
+  const int64_t traced = freed.batch.traced;
   model = std::move(freed.model);
-  if (baked) faults_.back().fix = "";
   result_.repairs.push_back(
-      {kFreeBatch.name,
-       baked ? fmt::format("a baked batch of {} was freed: {}", freed.batch.traced, baked->symptom)
-             : fmt::format("the static batch of {} is now dynamic", freed.batch.traced)});
+      {kFreeBatch.name, symptom.empty()
+                            ? fmt::format("the static batch of {} is now dynamic", traced)
+                            : fmt::format("a baked batch of {} was freed: {}", traced, symptom)});
+}
+
+void Repairer::expect_independent_samples(const Model& model, const passes::DynamicBatch& batch) {
+  constexpr std::string_view kWhat = "the independence of the samples";
+  const auto refuse = [&](std::string_view cause) {
+    fail("the batch ({}) is dynamic, but its samples affect each other: {}", batch.description,
+         cause);
+  };
+  if (const auto mixing = passes::find_sample_mixing(model)) refuse(*mixing);
+  if (!batch.tied_keys.empty()) {
+    const std::string reason = "it was not run, since other input axes depend on the batch";
+    checks_.push_back(verify::of_stage(kWhat, {verify::Verdict::PartlyVerified, {reason}}));
+    return;
+  }
+
+  std::string first_failure;
+  for (const passes::BatchAxes& axes : passes::plausible_batch_axes(model, batch)) {
+    const auto check = [&] {
+      return verify::verify_per_sample(model, model, {1, axes}, verify_options_(model));
+    };
+    if (record_check(kWhat, check)) return;
+    if (first_failure.empty()) first_failure = failure_->reasons.front();
+  }
+  refuse(first_failure);
 }
 
 void rename_identifiers(Model& model, Renaming renaming, RewriteResult& result) {

@@ -7,7 +7,9 @@
 #include "api/rewrite.h"
 #include "ir/model.h"
 #include "passes/catalog.h"
+#include "passes/repairs/dynamic_batch.h"
 #include "verify/options.h"
+#include "verify/per_sample.h"
 
 namespace onnx_rewrite {
 
@@ -31,12 +33,27 @@ class Repairer {
   void qualify(verify::Report& report) const;
   /// What was wrong with the model, repaired or not. Their messages name the nodes.
   const report::Problems& faults() const { return faults_; }
+  /// Warnings about what may be wrong with it, without evidence enough for a repair.
+  const Strings& suggestions() const { return suggestions_; }
 
  private:
   bool is_enabled(std::string_view name) const;
   bool passes_check(std::string_view what, const std::function<verify::Report()>& check);
+  /// The same, even if verification is turned off.
+  bool record_check(std::string_view what, const std::function<verify::Report()>& check);
   void lift_opset(Model& model);
+
   void repair_batch(Model& model);
+  /// Repairs, warns or does nothing, as far as the run of the original bears out the suspicion.
+  void free_batch_on_evidence(Model& model, const passes::DynamicBatch& batch,
+                              const passes::BakedBatch& baked, verify::BatchBehaviour behaviour);
+  /// Without `batch`, the model declares a static one.
+  void free_batch_as_asked(Model& model, const std::optional<passes::Batch>& batch,
+                           std::string_view symptom = {});
+  verify::Report verify_freed(const Model& model, const passes::FreedModel& freed) const;
+  void adopt(passes::FreedModel freed, std::string_view symptom, Model& model);
+  /// Throws Error if the graph or a run shows that they affect each other.
+  void expect_independent_samples(const Model& model, const passes::DynamicBatch& batch);
 
   const RewriteOptions& options_;
   const passes::Catalog& catalog_;
@@ -45,6 +62,7 @@ class Repairer {
   /// That of the latest check, if it failed.
   std::optional<verify::Report> failure_;
   report::Problems faults_;
+  Strings suggestions_;
   std::vector<verify::Report> checks_;
 };
 

@@ -1,8 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
-#include <string>
 #include <vector>
 
 #include "verify/compare.h"
@@ -21,17 +19,5 @@ std::vector<Comparison> compare_outputs(const Model& original, const Model& othe
 
 /// The same on seeded inputs, at two sizes if there are dynamic axes.
 Report verify_outputs(const Model& original, const Model& other, const Options& options);
-
-struct Batch {
-  /// The batch at which the original runs right.
-  int64_t traced = 1;
-  /// By the position of each input that has one, its batch axis.
-  std::map<size_t, size_t> axes = {};
-};
-
-/// Checks that `freed`, on several batches joined together, gives what `original` gives on each.
-/// An output is joined along the axis that grows, and must be the same throughout if none does.
-Report verify_per_sample(const Model& original, const Model& freed, const Batch& batch,
-                         const Options& options);
 
 }  // namespace onnx_rewrite::verify

@@ -4,6 +4,7 @@
 #include "ir/error.h"
 #include "tests/verify/edits.h"
 #include "verify/free_run.h"
+#include "verify/per_sample.h"
 
 namespace onnx_rewrite::testing {
 namespace {
