@@ -46,6 +46,11 @@ Outcome split_in_place(Node& node, Rewriter& rewriter) {
   const auto size = axis ? (*data.dims)[*axis].constant() : std::nullopt;
   const auto sizes = size ? part_sizes(node, *size) : std::nullopt;
   if (!sizes || sizes->empty()) return declined("the number of parts is unknown");
+  // Beside a chunk size, the standard ignores `keepdims = 0` and ONNX Runtime obeys it.
+  const bool has_chunk_size = node.input(1) != nullptr && fact_of(node.input(1)).rank() == 0;
+  if (has_chunk_size && node.get<int64_t>("keepdims", 1) == 0) {
+    return declined("runtimes differ on the rank of the parts");
+  }
   const bool is_taken_apart = std::ranges::all_of(node.output()->uses(), [](const Use& use) {
     const Interval index = fact_of(use.node->input(1)).range;
     return use.node->is("SequenceLength") ||

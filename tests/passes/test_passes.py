@@ -136,6 +136,10 @@ CASES = [
          "Neg"),
     Case("dissolve_sequences", "float[N,2] x",
          "s = SplitToSequence <axis = 1, keepdims = 0> (x) y = SequenceAt(s, i1)", "Split Squeeze"),
+    Case("dissolve_sequences", "float[N,2] x",
+         "s = SplitToSequence <axis = 1> (x, i1) y = SequenceAt(s, i1)", "Split"),
+    Case("dissolve_sequences", "float[N,2] x",
+         "s = SplitToSequence <axis = 1, keepdims = 0> (x, i1) y = SequenceAt(s, i1)", None),
     Case("dissolve_sequences", VECTOR, "s = SplitToSequence(x) y = SequenceAt(s, i0)", None),
 
     Case("unroll_loops", VECTOR, f"y = Loop(i2, yes, i1) {loop_body('Add(v, i)')}", "Add Add"),
