@@ -28,6 +28,7 @@ find_package(spdlog CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(TBB CONFIG REQUIRED)
 find_package(Eigen3 CONFIG REQUIRED)
+find_package(miniz CONFIG REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
 
 # Fused multiply-adds would make folded weights depend on the compiler's choices.
@@ -46,7 +47,8 @@ set(flat_tables absl::flat_hash_map absl::flat_hash_set)
 # Each layer may use only those that it names, and theirs.
 add_layer(ir src/ir USES fmt::fmt)
 add_layer(io src/io USES ir
-  HIDES ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf ${flat_tables} ${XXHASH_LIBRARY})
+          HIDES ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf miniz::miniz ${flat_tables}
+                ${XXHASH_LIBRARY})
 add_layer(schema src/schema USES io HIDES ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
 include(cmake/schema_list.cmake)
 add_layer(ops src/ops USES ir HIDES blas TBB::tbb Eigen3::Eigen)

@@ -97,7 +97,8 @@ std::vector<Catalog::Entry> Catalog::entries() const {
   std::vector<Entry> entries;
   entries.reserve(slots_.size());
   for (const Slot& slot : slots_) {
-    entries.push_back({slot.rewrite.name, slot.rewrite.description, slot.kind, slot.on_by_default});
+    entries.push_back({slot.rewrite.name, slot.rewrite.description, slot.kind, slot.on_by_default,
+                       slot.rewrite.exactness});
   }
   return entries;
 }

@@ -22,6 +22,7 @@ class Catalog {
     std::string description;
     Kind kind;
     bool on_by_default;
+    rewrite::Exactness exactness;
   };
 
   /// The built-in ones.

@@ -34,8 +34,10 @@ Simplified simplify(Model& model, const Catalog& catalog, const SimplifyOptions&
   rewrite::Rewriter rewriter(model, {options.bans, options.max_edits, options.max_fold_growth});
   std::optional<lowering::Fitter> fitter;
   if (options.target != nullptr) fitter.emplace(*options.target, rewriter, catalog.lowerings());
+  ExactnessGuard guard(rewriter, catalog, options.exactness);
+  const shape::Assumptions assumptions = shape::with_empty_axes(model, options.assumptions);
   const auto run = [&](std::span<const rewrite::Rewrite* const> rewrites) {
-    return rewrite::run_to_fixed_point(rewriter, rewrites, options.assumptions, options.observer);
+    return rewrite::run_to_fixed_point(rewriter, rewrites, assumptions, options.observer);
   };
   Strings warnings = run(catalog.enabled());
   // Only now, since a refused node that folds away or fuses needs no lowering.
@@ -44,7 +46,9 @@ Simplified simplify(Model& model, const Catalog& catalog, const SimplifyOptions&
   drop_functions_no_longer_called(model, called);
   // What was inferred assumes the operators that we know.
   if (!has_newer_opset) shape::declare_types(model);
-  return {rewriter.journal(), std::move(warnings)};
+  Simplified simplified = {rewriter.journal(), std::move(warnings)};
+  guard.mark_inexact_edits(simplified.journal);
+  return simplified;
 }
 
 }  // namespace onnx_rewrite::passes

@@ -6,6 +6,7 @@
 
 #include "ir/journal.h"
 #include "passes/catalog.h"
+#include "passes/exactness_guard.h"
 #include "shape/infer.h"
 #include "target/target.h"
 
@@ -20,6 +21,7 @@ struct SimplifyOptions {
   rewrite::Observer observer = {};
   /// No rewrite adds what this refuses, and what it refuses is lowered where that is possible.
   const target::Target* target = nullptr;
+  ExactnessOptions exactness = {};
 };
 
 struct Simplified {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <cmath>
 #include <filesystem>
 #include <optional>
 #include <ranges>
@@ -18,6 +19,16 @@ std::optional<int64_t> parse_size(std::string_view text) {
   const auto [end, error] = std::from_chars(std::to_address(text.begin()), last, size);
   if (error != std::errc() || end != last || size < 0) return std::nullopt;
   return size;
+}
+
+std::optional<double> parse_real(std::string_view text) {
+  while (text.starts_with(' ') || text.starts_with('+')) text.remove_prefix(1);
+  while (text.ends_with(' ')) text.remove_suffix(1);
+  double number = 0;
+  const char* last = std::to_address(text.end());
+  const auto [end, error] = std::from_chars(std::to_address(text.begin()), last, number);
+  if (error != std::errc() || end != last || !std::isfinite(number)) return std::nullopt;
+  return number;
 }
 
 bool is_identifier(std::string_view text) {
@@ -66,6 +77,18 @@ Named<int64_t> parse_dim(std::string_view flag, std::string_view argument) {
     }
   }
   fail("{} {}: expected NAME=SIZE", flag, argument);
+}
+
+Named<std::pair<double, double>> parse_range(std::string_view flag, std::string_view argument) {
+  const size_t colon = argument.rfind(':');
+  const bool is_named = colon != std::string_view::npos;
+  const std::string_view ends = argument.substr(is_named ? colon + 1 : 0);
+  const size_t comma = std::min(ends.find(','), ends.size());
+  const auto low = parse_real(ends.substr(0, comma));
+  const auto high = parse_real(ends.substr(std::min(comma + 1, ends.size())));
+  if (!low || !high) fail("{} {}: expected NAME:LOW,HIGH", flag, argument);
+  if (*low > *high) fail("{} {}: the lower end comes first", flag, argument);
+  return {std::string(argument.substr(0, is_named ? colon : 0)), {*low, *high}};
 }
 
 Named<std::string> parse_named_file(std::string_view flag, std::string_view argument) {

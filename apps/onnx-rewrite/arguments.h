@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "ir/tensor.h"
@@ -24,6 +25,8 @@ Named<std::vector<Axis>> parse_shape(std::string_view flag, std::string_view arg
 Named<Ints> parse_sizes(std::string_view flag, std::string_view argument);
 /// "batch=1"
 Named<int64_t> parse_dim(std::string_view flag, std::string_view argument);
+/// "audio:-1,1"
+Named<std::pair<double, double>> parse_range(std::string_view flag, std::string_view argument);
 /// "image:cat.npy". Both parts may hold colons, so the cut is where the rest names a file.
 Named<std::string> parse_named_file(std::string_view flag, std::string_view argument);
 

@@ -13,6 +13,7 @@
 #include "apps/onnx-rewrite/commands.h"
 #include "apps/onnx-rewrite/console.h"
 #include "apps/onnx-rewrite/flags.h"
+#include "apps/onnx-rewrite/test_data_flags.h"
 #include "io/output_file.h"
 #include "report/page.h"
 
@@ -38,8 +39,7 @@ struct DiffFlags {
   std::string after;
   DiffOptions options;
   Strings fail_on;
-  Strings test_shapes;
-  Strings test_inputs;
+  TestDataFlags test;
   Strings labels;
   std::string html;
   std::string colour = "auto";
@@ -65,8 +65,7 @@ bool wants_colour(const std::string& when) {
 
 DiffOptions options_of(const DiffFlags& flags) {
   DiffOptions options = flags.options;
-  parse_each("--test-shape", flags.test_shapes, parse_sizes, options.test_shapes);
-  parse_each("--test-input", flags.test_inputs, parse_named_file, options.test_inputs);
+  options.test = flags.test.parsed();
   expect_tolerance("--rtol", options.rtol);
   expect_tolerance("--atol", options.atol);
   options.run = !flags.no_run;
@@ -143,10 +142,7 @@ Action define_diff_command(CLI::App& command) {
 
   command.option_defaults()->group("Running");
   command.add_flag("--no-run", flags->no_run, "Do not run the models");
-  add_list(command, "--test-shape", flags->test_shapes, "NAME:1,3,64,64",
-           "Run with an input of A at this shape");
-  add_list(command, "--test-input", flags->test_inputs, "NAME:FILE",
-           "Run with an input of A from a .npy or .pb file");
+  flags->test.define(command);
   add_seed_and_tolerances(command, options);
   add_threads(command, options.threads);
 

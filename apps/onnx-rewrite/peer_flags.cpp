@@ -224,13 +224,13 @@ void PeerFlags::apply_shapes_and_data(RewriteOptions& options) const {
   parse_each("--overwrite-input-shape", overwritten_shapes_, parse_onnxsim_shape,
              options.input_shapes);
   parse_each("--input-shapes", input_shapes_, parse_onnxslim_shape, options.input_shapes);
-  parse_each("--test-input-shape", test_shapes_, parse_sizes, options.test_shapes);
-  parse_each("--input-data-path", test_files_, parse_named_file, options.test_inputs);
+  parse_each("--test-input-shape", test_shapes_, parse_sizes, options.test.shapes);
+  parse_each("--input-data-path", test_files_, parse_named_file, options.test.inputs);
   for (const std::string& argument : check_inputs_) {
     if (argument.ends_with(".npy")) {
-      parse_each("--model-check-inputs", {argument}, parse_named_file, options.test_inputs);
+      parse_each("--model-check-inputs", {argument}, parse_named_file, options.test.inputs);
     } else {
-      parse_each("--model-check-inputs", {argument}, parse_sizes, options.test_shapes);
+      parse_each("--model-check-inputs", {argument}, parse_sizes, options.test.shapes);
     }
   }
 }

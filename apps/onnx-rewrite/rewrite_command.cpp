@@ -10,6 +10,7 @@
 #include "apps/onnx-rewrite/flags.h"
 #include "apps/onnx-rewrite/peer_flags.h"
 #include "apps/onnx-rewrite/surgery_flags.h"
+#include "apps/onnx-rewrite/test_data_flags.h"
 #include "io/output_file.h"
 #include "ir/attribute.h"
 #include "ir/error.h"
@@ -36,8 +37,7 @@ struct Flags {
   Strings rule_files;
   Strings input_shapes;
   Strings dims;
-  Strings test_shapes;
-  Strings test_inputs;
+  TestDataFlags test;
   std::string verify = "default";
   std::string constants = "initializers";
   std::string initializer_inputs;
@@ -57,6 +57,7 @@ void define_rewriting_flags(CLI::App& command, Flags& flags) {
   add_list(command, "--passes", options.passes, "NAME,...", "Run only these passes and rules")
       ->delimiter(',');
   add_list(command, "--skip", options.skip, "NAME,...", "Do not run these")->delimiter(',');
+  command.add_flag("--exact", options.exact, "Make only the rewrites that keep every bit");
   add_list(command, "--rules", flags.rule_files, "FILE", "Add the rules of a file");
   command.add_flag("--list-passes", flags.list_passes, "List the passes and rules, and exit");
   add_target(command, options.target, "Make it run on this runtime");
@@ -84,14 +85,11 @@ void define_rewriting_flags(CLI::App& command, Flags& flags) {
 void define_verification_flags(CLI::App& command, Flags& flags) {
   RewriteOptions& options = flags.options;
   command.option_defaults()->group("Verification");
-  command.add_option("--verify", flags.verify, "full also runs both models from end to end")
+  command.add_option("--verify", flags.verify, "full compares the outputs at each size")
       ->check(CLI::IsMember({"none", "default", "full"}).description(""))
       ->type_name("none|default|full");
   command.add_flag("--strict", options.strict, "Write nothing that is only partly verified");
-  add_list(command, "--test-shape", flags.test_shapes, "NAME:1,3,64,64",
-           "Also verify with an input at this shape");
-  add_list(command, "--test-input", flags.test_inputs, "NAME:FILE",
-           "Also verify with an input from a .npy or .pb file");
+  flags.test.define(command);
   add_seed_and_tolerances(command, options);
 }
 
@@ -122,8 +120,7 @@ RewriteOptions options_of(const Flags& flags) {
   options.rule_files.assign(flags.rule_files.begin(), flags.rule_files.end());
   parse_each("--input-shape", flags.input_shapes, parse_shape, options.input_shapes);
   parse_each("--dim", flags.dims, parse_dim, options.dims);
-  parse_each("--test-shape", flags.test_shapes, parse_sizes, options.test_shapes);
-  parse_each("--test-input", flags.test_inputs, parse_named_file, options.test_inputs);
+  options.test = flags.test.parsed();
   expect_tolerance("--rtol", options.rtol);
   expect_tolerance("--atol", options.atol);
   if (flags.verify == "none") options.verify = VerifyLevel::None;
@@ -149,8 +146,9 @@ void print_passes(const std::vector<PassInfo>& passes) {
     const char* kind = pass.is_rule ? "rule" : "pass";
     if (pass.is_repair) kind = "repair";
     if (pass.is_lowering) kind = "lowering";
-    fmt::print("{:<{}}  {:<8}  {}{}\n", report::printable(pass.name), width, kind,
-               report::printable(pass.description), pass.on_by_default ? "" : " (off by default)");
+    fmt::print("{:<{}}  {:<8}  {}{}{}\n", report::printable(pass.name), width, kind,
+               report::printable(pass.description), pass.is_inexact ? " (inexact)" : "",
+               pass.on_by_default ? "" : " (off by default)");
   }
 }
 

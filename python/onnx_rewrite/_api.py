@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 Shapes = Mapping[str, Sequence[Optional[Union[int, str]]]]
 Sizes = Mapping[str, Sequence[int]]
 TestInputs = Mapping[str, Union[StrPath, "ArrayLike"]]
+Ranges = Mapping[str, tuple[float, float]]
+Sample = Union[StrPath, Mapping[str, "ArrayLike"]]
 
 logger = logging.getLogger("onnx_rewrite")
 
@@ -32,6 +34,7 @@ def rewrite(
     passes: Sequence[str] = (),
     skip: Sequence[str] = (),
     rules: Sequence[StrPath] = (),
+    exact: bool = False,
     input_shapes: Shapes | None = None,
     dims: Mapping[str, int] | None = None,
     dynamic_batch: bool = False,
@@ -48,6 +51,9 @@ def rewrite(
     strict: bool = False,
     test_shapes: Sizes | None = None,
     test_inputs: TestInputs | None = None,
+    test_ranges: Ranges | None = None,
+    test_data: Sample | Sequence[Sample] | None = None,
+    only_test_data: bool = False,
     seed: int = 0,
     rtol: float | None = None,
     atol: float | None = None,
@@ -88,6 +94,9 @@ def diff(
     run: bool = True,
     test_shapes: Sizes | None = None,
     test_inputs: TestInputs | None = None,
+    test_ranges: Ranges | None = None,
+    test_data: Sample | Sequence[Sample] | None = None,
+    only_test_data: bool = False,
     seed: int = 0,
     rtol: float | None = None,
     atol: float | None = None,
@@ -167,5 +176,19 @@ def _with_tensors(options: Mapping[str, Any]) -> dict[str, Any]:
 
         return tensor_of(data)
 
+    def converted_sample(sample: Any) -> object:
+        if isinstance(sample, (str, os.PathLike)):
+            return sample
+        from onnx_rewrite._arrays import tensor_of
+
+        return {name: tensor_of(data) for name, data in _items(sample, "a sample of test_data")}
+
     given = _items(options.get("test_inputs"), "test_inputs")
-    return {**options, "test_inputs": {name: converted(data) for name, data in given}}
+    samples = options.get("test_data") or []
+    if isinstance(samples, (str, os.PathLike, Mapping)):
+        samples = [samples]
+    return {
+        **options,
+        "test_inputs": {name: converted(data) for name, data in given},
+        "test_data": [converted_sample(sample) for sample in samples],
+    }

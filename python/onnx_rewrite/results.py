@@ -68,6 +68,13 @@ class Rejection:
 
 
 @dataclass(frozen=True)
+class Withdrawal:
+    rewrite: str
+    count: int
+    reason: str
+
+
+@dataclass(frozen=True)
 class Verification:
     verdict: Literal["verified", "partly_verified", "failed"]
     reasons: list[str]
@@ -77,6 +84,9 @@ class Verification:
     swept_sizes: int
     rejected: list[Rejection]
     unequal_axes: list[str]
+    output_error: Optional[float] = None
+    withdrawn: list[Withdrawal] = field(default_factory=list)
+    helpful_flags: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

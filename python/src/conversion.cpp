@@ -4,6 +4,7 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -54,6 +55,16 @@ Datum datum_from(nb::handle value) {
     }
   }
   return sequence;
+}
+
+SampleData sample_from(nb::handle sample) {
+  if (!nb::isinstance<nb::dict>(sample)) return path_from(sample);
+  std::map<std::string, Tensor> arrays;
+  for (const auto& [name, data] : nb::cast<nb::dict>(sample)) {
+    if (!nb::isinstance<nb::str>(name)) throw nb::type_error("a sample's keys must be strings");
+    arrays[nb::cast<std::string>(name)] = tensor_from(data);
+  }
+  return arrays;
 }
 
 nb::object tensor_to_python(const Tensor& deferred) {
@@ -158,13 +169,18 @@ class Reader {
   template <typename Options>
   void read_testing(Options& options) const {
     read_seed_and_threads(options);
-    options.test_shapes = sizes("test_shapes");
+    options.test.shapes = sizes("test_shapes");
     HandlesByName inputs;
     read("test_inputs", inputs, "a dict from names to arrays");
     for (const auto& [name, data] : inputs) {
-      options.test_inputs[name] =
+      options.test.inputs[name] =
           nb::isinstance<nb::tuple>(data) ? InputData(tensor_from(data)) : path_from(data);
     }
+    read("test_ranges", options.test.ranges, "a dict from names to pairs of numbers");
+    Handles samples;
+    read("test_data", samples, "paths, or dicts from names to arrays");
+    for (const nb::handle sample : samples) options.test.samples.push_back(sample_from(sample));
+    read("only_test_data", options.test.is_all);
     options.rtol = tolerance("rtol");
     options.atol = tolerance("atol");
   }
@@ -233,6 +249,7 @@ RewriteOptions rewrite_options_from(const nb::dict& options) {
   RewriteOptions result = {.passes = reader.names("passes"), .skip = reader.names("skip")};
   result.target = reader.target();
   reader.read("rules", result.rule_files, "a list of paths");
+  reader.read("exact", result.exact);
   reader.read("inline_functions", result.inline_functions);
   reader.read("dynamic_batch", result.dynamic_batch);
   result.max_fold_growth = reader.count("max_fold_growth");

@@ -8,6 +8,7 @@
 #include "eval/evaluator.h"
 #include "ir/error.h"
 #include "ir/order.h"
+#include "report/rewrite_views.h"
 #include "verify/compare.h"
 #include "verify/lock_step.h"
 #include "verify/trials.h"
@@ -44,12 +45,15 @@ class SideBySide {
     const auto outcome = trials.attempt_essential(
         [&](const verify::Trial& trial, const Data& inputs) { attempt(trial, inputs); });
     if (!outcome.refusal.empty()) result_.doubts.push_back(outcome.refusal);
+    std::set<verify::Remedy> remedies = outcome.remedies;
     for (const auto& [index, output] : outputs_) {
       result_.outputs.push_back(output);
       if (!informative_.contains(index)) {
         result_.doubts.push_back(fmt::format("output {:?} was always empty or NaN", output.name));
+        remedies.insert({verify::Remedy::Data, verify::Remedy::Range});
       }
     }
+    if (!remedies.empty()) result_.doubts.back() += "; " + report::describe(remedies);
     if (witness_) find_divergence(trials);
     return result_;
   }

@@ -4,6 +4,7 @@
 
 #include "api/behaviour.h"
 #include "api/common.h"
+#include "api/test_data.h"
 #include "io/model_file.h"
 #include "ir/error.h"
 #include "ops/parallel.h"
@@ -68,10 +69,8 @@ DiffResult diff_files(const io::Source& before, const io::Source& after,
   announce("loading");
   io::LoadedModel first = io::load_model(before);
   io::LoadedModel second = io::load_model(after);
-  const verify::Options how = {
-      .seed = options.seed,
-      .tolerance = {options.rtol, options.atol},
-      .given = given_inputs(first.model, options.test_shapes, options.test_inputs)};
+  verify::Options how = {.seed = options.seed, .tolerance = {options.rtol, options.atol}};
+  load_test_data(first.model, options.test, how);
   if (options.normalize) announce("normalizing");
   Model a = prepared(std::move(first), options, result.before);
   Model b = prepared(std::move(second), options, result.after);

@@ -24,8 +24,7 @@ struct DiffOptions {
   bool with_shapes = false;
 
   /// By the names of the first model's inputs; the rest is as in RewriteOptions.
-  std::map<std::string, std::vector<int64_t>> test_shapes = {};
-  std::map<std::string, InputData> test_inputs = {};
+  TestData test = {};
   uint64_t seed = 0;
   std::optional<double> rtol = std::nullopt;
   std::optional<double> atol = std::nullopt;

@@ -95,7 +95,9 @@ class Search {
       runs_.push_back({verify::describe(model_, trial.sizes), inputs, trial.draw.seed,
                        verify::profile(model_, inputs, trial.draw.seed)});
     };
-    refusal_ = verify::Trials(model_, *checking_).attempt_essential(attempt).refusal;
+    const auto outcome = verify::Trials(model_, *checking_).attempt_essential(attempt);
+    refusal_ = outcome.refusal;
+    remedies_ = outcome.remedies;
     if (!narrows()) return;
     for (const Value* input : model_.graph->inputs()) keep_if_out_of_range(input);
     for (const Node* node : order_) {
@@ -240,6 +242,12 @@ class Search {
       report.reasons = {fmt::format("at {}: {}", run.sizes, problem)};
       break;
     }
+    report.remedies = remedies_;
+    // Generated values may lie where real ones never do.
+    if (report.verdict != verify::Verdict::Verified && remedies_.empty() &&
+        !checking_->only_given) {
+      report.remedies = {verify::Remedy::Data, verify::Remedy::Range};
+    }
     return report;
   }
 
@@ -260,6 +268,7 @@ class Search {
   std::vector<Run> runs_;
   /// Why the original did not run, or not on the given inputs.
   std::string refusal_;
+  std::set<verify::Remedy> remedies_;
   std::map<const Node*, int> blames_;
 };
 

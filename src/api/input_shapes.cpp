@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "ir/axis_formula.h"
 #include "ir/error.h"
 #include "verify/inputs.h"
 
@@ -79,10 +80,64 @@ void expect_default_fits(const Value& input) {
   }
 }
 
+/// The sizes of the names that no input has any more.
+SizesByName settled_sizes(const Graph& graph, const AxesByName& replaced) {
+  const std::set<std::string> in_use = names_of_axes(graph);
+  SizesByName sizes;
+  for (const auto& [name, axis] : replaced) {
+    if (axis.is_static() && !in_use.contains(name)) sizes[name] = *axis.size;
+  }
+  return sizes;
+}
+
+void expect_no_contradiction(const std::string& name, const AxisFormula& formula,
+                             const SizesByName& sizes, int64_t requested) {
+  const auto size = formula.evaluate(sizes);
+  if (size && *size != requested) {
+    fail(R"(the axis "{}" cannot be {}, since the other requested sizes make it {} = {})", name,
+         requested, formula.with(sizes), *size);
+  }
+}
+
+/// What becomes of the axes whose names are formulas over `known`, the names that the inputs had.
+AxesByName carried_over(const Graph& graph, const std::set<std::string>& known,
+                        const AxesByName& replaced) {
+  const SizesByName sizes = settled_sizes(graph, replaced);
+  for (const auto& [name, axis] : replaced) {
+    const auto formula = AxisFormula::read(name, known);
+    if (formula && axis.is_static()) expect_no_contradiction(name, *formula, sizes, *axis.size);
+  }
+  AxesByName derived;
+  const auto derive = [&](const Type& type) {
+    for (const Axis& axis : type.shape.value_or(std::vector<Axis>())) {
+      const auto formula = AxisFormula::read(axis.name, known);
+      const auto is_settled = [&](const std::string& name) { return sizes.contains(name); };
+      if (!formula || std::ranges::none_of(formula->names(), is_settled)) continue;
+      const auto size = formula->evaluate(sizes);
+      if (!size && std::ranges::all_of(formula->names(), is_settled)) {
+        fail(R"(the axis "{}" would be {}, which is no size)", axis.name, formula->with(sizes));
+      }
+      derived[axis.name] = size ? Axis{size} : Axis{.name = formula->with(sizes)};
+    }
+  };
+  for (const Value* input : graph.inputs()) derive(input->declared);
+  for (const Port& port : graph.ports()) derive(port.type);
+  return derived;
+}
+
+void replace_axes(Graph& graph, const AxesByName& replacements) {
+  for (Value* input : graph.inputs()) {
+    substitute(input->declared, replacements);
+    expect_default_fits(*input);
+  }
+  rename_in_results(graph, replacements);
+}
+
 }  // namespace
 
 void declare_input_shapes(Model& model, const RewriteOptions& options) {
   if (options.input_shapes.empty() && options.dims.empty()) return;
+  const std::set<std::string> known = input_axis_names(*model.graph);
   AxesByName replaced;
   for (const auto& [name, shape] : options.input_shapes) {
     declare_shape(verify::input_named(model, name), shape, replaced);
@@ -92,11 +147,13 @@ void declare_input_shapes(Model& model, const RewriteOptions& options) {
   expect_names(*model.graph, options.dims);
   AxesByName fixed;
   for (const auto& [name, size] : options.dims) fixed[name] = {size};
-  for (Value* input : model.graph->inputs()) {
-    substitute(input->declared, fixed);
-    expect_default_fits(*input);
+  replace_axes(*model.graph, fixed);
+  // An axis that --input-shape left under its name may have got its size since.
+  for (auto& [name, axis] : replaced) {
+    if (fixed.contains(axis.name)) axis = fixed[axis.name];
   }
-  rename_in_results(*model.graph, fixed);
+  fixed.merge(replaced);
+  replace_axes(*model.graph, carried_over(*model.graph, known, fixed));
 }
 
 }  // namespace onnx_rewrite

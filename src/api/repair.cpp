@@ -39,7 +39,9 @@ std::string describe_fault(const passes::DynamicBatch& batch, const passes::Bake
 }  // namespace
 
 void add_repairs(passes::Catalog& catalog) {
-  for (const RepairInfo& repair : kRepairs) catalog.add({repair.name, repair.description});
+  for (const RepairInfo& repair : kRepairs) {
+    catalog.add({repair.name, rewrite::Exactness::Exact, repair.description});
+  }
 }
 
 bool is_repair(std::string_view name) {

@@ -8,6 +8,7 @@
 #include "api/repair.h"
 #include "api/surgery.h"
 #include "api/target_fit.h"
+#include "api/test_data.h"
 #include "io/context.h"
 #include "io/model_file.h"
 #include "io/output_file.h"
@@ -172,6 +173,9 @@ class Pipeline {
     passes::SimplifyOptions how = simplify_options(constraints);
     how.max_fold_growth = options_.max_fold_growth.value_or(how.max_fold_growth);
     how.target = fit_.target();
+    how.exactness.everywhere = options_.exact;
+    // With a tolerance of the user's own, the free run decides.
+    how.exactness.before_quantizers = !options_.rtol && !options_.atol;
     std::optional<Recorder> recorder;
     if (!is_replay && (options_.record_edits || !options_.explain.empty())) {
       how.observer =
@@ -211,11 +215,12 @@ class Pipeline {
   }
 
   verify::Options verify_options(const Model& model) const {
-    return {.seed = options_.seed,
-            .tolerance = {options_.rtol, options_.atol},
-            .given = given_inputs(model, options_.test_shapes, options_.test_inputs),
-            .free_running = options_.verify == VerifyLevel::Full,
-            .progress = options_.progress};
+    verify::Options how = {.seed = options_.seed,
+                           .tolerance = {options_.rtol, options_.atol},
+                           .free_running = options_.verify == VerifyLevel::Full,
+                           .progress = options_.progress};
+    load_test_data(model, options_.test, how);
+    return how;
   }
 
   void count_rewrites(const Journal& journal) {
@@ -251,6 +256,9 @@ RewriteResult run_pipeline(const io::Source& input, const fs::path& output,
     if (options.strict && options.verify == VerifyLevel::None) {
       fail("strict verification was asked for, but verification is turned off");
     }
+    if (options.exact && options.dtype) {
+      fail("exact rewrites were asked for, but another element type changes the results");
+    }
     ops::set_thread_count(options.threads);
     return Pipeline(input, output, memory, options).run();
   } catch (Error& error) {
@@ -279,7 +287,8 @@ std::vector<PassInfo> list_passes(const std::vector<fs::path>& rule_files) {
   for (const auto& entry : catalog.entries()) {
     infos.push_back({entry.name, entry.description, entry.kind == passes::Catalog::Kind::Rule,
                      entry.on_by_default, is_repair(entry.name),
-                     entry.kind == passes::Catalog::Kind::Lowering});
+                     entry.kind == passes::Catalog::Kind::Lowering,
+                     entry.exactness == rewrite::Exactness::Inexact});
   }
   return infos;
 }

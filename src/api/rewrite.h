@@ -45,6 +45,8 @@ struct RewriteOptions {
   /// The passes and rules to run; empty for those that are on by default.
   std::vector<std::string> passes = {};
   std::vector<std::string> skip = {};
+  /// Make only the rewrites that keep every bit.
+  bool exact = false;
   bool inline_functions = false;
   /// Make the batch dynamic, or fail.
   bool dynamic_batch = false;
@@ -77,9 +79,7 @@ struct RewriteOptions {
   VerifyLevel verify = VerifyLevel::Default;
   /// Write nothing that is only partly verified.
   bool strict = false;
-  /// Shapes and data to verify on, besides those that the verifier chooses.
-  std::map<std::string, std::vector<int64_t>> test_shapes = {};
-  std::map<std::string, InputData> test_inputs = {};
+  TestData test = {};
   uint64_t seed = 0;
   std::optional<double> rtol = std::nullopt;
   std::optional<double> atol = std::nullopt;
@@ -120,6 +120,8 @@ struct PassInfo {
   bool is_repair = false;
   /// It runs only where a target refuses a node.
   bool is_lowering = false;
+  /// It may round floats in another way.
+  bool is_inexact = false;
 };
 
 /// The built-in passes and rules, then those of the files.

@@ -6,6 +6,7 @@
 #include <array>
 #include <charconv>
 #include <cstring>
+#include <filesystem>
 
 #include "io/input_file.h"
 #include "ir/error.h"
@@ -94,6 +95,33 @@ void copy_from_fortran_order(std::string_view elements, Tensor& tensor) {
   }
 }
 
+bool is_no_character(char32_t code) {
+  return code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF);
+}
+
+/// Each element has a fixed number of bytes ("S") or of UTF-32 characters ("U"), padded with zeros.
+Tensor parse_strings(std::string_view description, const Ints& sizes, std::string_view elements) {
+  const size_t width = description[1] == 'U' ? 4 : 1;
+  int64_t length = 0;
+  std::from_chars(description.data() + 2, description.data() + description.size(), length);
+  if (length <= 0) fail_on_header();
+  Ints letters = sizes;
+  letters.push_back(length);
+  expect_byte_count(width == 4 ? DataType::Uint32 : DataType::Uint8, letters, elements.size());
+  std::vector<std::string> strings;
+  for (const size_t size = length * width; !elements.empty(); elements.remove_prefix(size)) {
+    std::string& text = strings.emplace_back(elements.substr(0, size));
+    if (width == 4) {
+      std::u32string characters(length, 0);
+      std::memcpy(characters.data(), elements.data(), size);
+      if (std::ranges::any_of(characters, is_no_character)) fail("it holds invalid Unicode");
+      text = std::filesystem::path(characters).string();
+    }
+    text.resize(text.find_last_not_of('\0') + 1);
+  }
+  return Tensor::of_strings(sizes, std::move(strings));
+}
+
 }  // namespace
 
 Tensor parse_npy(std::string_view contents) {
@@ -109,6 +137,13 @@ Tensor parse_npy(std::string_view contents) {
   const std::string_view elements = contents.substr(length);
 
   const std::string_view description = parse_description(value_of(header, "descr"));
+  const bool is_fortran = value_of(header, "fortran_order").starts_with("True");
+  if (!is_fortran && (description.starts_with("<U") || description.starts_with("|S"))) {
+    return parse_strings(description, parse_sizes(value_of(header, "shape")), elements);
+  }
+  if (description[1] == 'O') {
+    throw Unsupported("it holds pickled Python objects; save strings with astype(str)");
+  }
   const auto* code = std::ranges::find(kTypeCodes, description.substr(1),
                                        &std::pair<std::string_view, DataType>::first);
   if (code == kTypeCodes.end()) {
@@ -117,7 +152,7 @@ Tensor parse_npy(std::string_view contents) {
   const Ints sizes = parse_sizes(value_of(header, "shape"));
   expect_byte_count(code->second, sizes, elements.size());
   Tensor tensor = Tensor::uninitialized(code->second, sizes);
-  if (value_of(header, "fortran_order").starts_with("True")) {
+  if (is_fortran) {
     copy_from_fortran_order(elements, tensor);
   } else {
     std::ranges::copy(std::as_bytes(std::span(elements)), tensor.mutable_bytes().begin());

@@ -23,6 +23,8 @@ struct JournalEntry {
   std::vector<Id> added_nodes = {};
   std::vector<Id> added_constants = {};
   std::vector<Id> removed_nodes = {};
+  /// Otherwise it may round floats in another way.
+  bool is_exact = true;
 };
 
 /// In the order of the edits. A value that no entry replaces keeps its id and stands for itself.

@@ -55,13 +55,22 @@ Json json_of(const verify::Report& report) {
                         {"difference", rejection.difference},
                         {"everywhere", rejection.everywhere}});
   }
+  Json withdrawn = Json::array();
+  for (const auto& [rewrite, count, reason] : report.withdrawn) {
+    withdrawn.push_back({{"rewrite", rewrite}, {"count", count}, {"reason", reason}});
+  }
+  Json flags = Json::array();
+  for (const verify::Remedy remedy : report.remedies) flags.push_back(flag_of(remedy));
   return {{"verdict", name_of(report.verdict)},
           {"reasons", report.reasons},
           {"largest_error", report.largest_error},
           {"compared_values", report.compared_values},
+          {"output_error", report.output_error ? Json(*report.output_error) : Json()},
           {"runs", report.runs},
           {"swept_sizes", report.swept_sizes},
           {"rejected", rejected},
+          {"withdrawn", withdrawn},
+          {"helpful_flags", flags},
           {"unequal_axes", report.unequal_names}};
 }
 

@@ -84,21 +84,71 @@ Lines precision_lines(const Precision& precision, size_t most) {
   return lines;
 }
 
-Lines verdict_lines(const verify::Report& report, size_t most) {
-  if (report.verdict == verify::Verdict::Failed) return {"failed"};
-  std::string line = report.verdict == verify::Verdict::Verified ? "verified" : "partly verified";
-  if (!report.runs.empty()) {
-    line +=
-        fmt::format(": largest error {:.2g} over {} in {}", report.largest_error,
-                    counted(report.compared_values, "value"), counted(report.runs.size(), "run"));
+/// One line for each reason, then the rewrites that it cost.
+Lines withdrawn_lines(const std::vector<verify::Withdrawal>& withdrawn, size_t most) {
+  Lines lines;
+  for (auto first = withdrawn.begin(); first != withdrawn.end();) {
+    Ranked rewrites;
+    const std::string& reason = first->reason;
+    for (; first != withdrawn.end() && first->reason == reason; ++first) {
+      rewrites.emplace_back(first->count, fmt::format("{} {}", first->rewrite, first->count));
+    }
+    std::ranges::move(most_important(rewrites, most), back_inserter(lines));
+    lines.push_back("since " + reason);
   }
+  return lines;
+}
+
+std::string evidence_line(const RewriteResult& result) {
+  const verify::Report& report = *result.verification;
+  const bool is_changed = !result.rewrites.empty() || !result.repairs.empty() ||
+                          !result.conversions.empty() || result.precision;
+  if (report.compared_values == 0) {
+    if (!is_changed) return "nothing was rewritten";
+    return report.verdict == verify::Verdict::Verified
+               ? "no value was changed, so none was compared"
+               : "nothing was compared";
+  }
+  std::string line = fmt::format("largest error {:.2g} over {}", report.largest_error,
+                                 counted(report.compared_values, "value"));
+  if (!report.runs.empty()) line += " in " + counted(report.runs.size(), "run");
   if (report.swept_sizes > 0) line += ", shapes at " + counted(report.swept_sizes, "size");
-  Lines lines = cut_short(report.reasons, most);
-  lines.insert(lines.begin(), line);
+  return line;
+}
+
+Lines verdict_lines(const RewriteResult& result, size_t most) {
+  const verify::Report& report = *result.verification;
+  if (report.verdict == verify::Verdict::Failed) return {"failed"};
+  const bool is_whole = report.verdict == verify::Verdict::Verified;
+  Lines lines = {
+      fmt::format("{}: {}", is_whole ? "verified" : "partly verified", evidence_line(result))};
+  if (report.output_error) {
+    lines.push_back(
+        fmt::format("from end to end, the outputs' largest error is {:.2g}", *report.output_error));
+  }
+  std::ranges::move(cut_short(report.reasons, most), back_inserter(lines));
+  if (!report.remedies.empty()) lines.push_back(describe(report.remedies));
   return lines;
 }
 
 }  // namespace
+
+std::string_view flag_of(verify::Remedy remedy) {
+  if (remedy == verify::Remedy::Data) return "--test-data";
+  return remedy == verify::Remedy::Range ? "--test-range" : "--test-shape";
+}
+
+std::string describe(const std::set<verify::Remedy>& remedies) {
+  static const std::map<verify::Remedy, std::string_view> kArguments = {
+      {verify::Remedy::Data, "FILE.npz"},
+      {verify::Remedy::Range, "NAME:LO,HI"},
+      {verify::Remedy::Shape, "NAME:1,3,64,64"}};
+  Lines flags;
+  for (const verify::Remedy remedy : remedies) {
+    flags.push_back(fmt::format("{} {}", flag_of(remedy), kArguments.at(remedy)));
+  }
+  return fmt::format("inputs like the real ones may help: {}", fmt::join(flags, ", or "));
+}
 
 std::string describe(const verify::Rejection& rejection) {
   return fmt::format("the rewrite {} is wrong at {}, and was left out {}\n{}", rejection.rewrite,
@@ -119,6 +169,7 @@ std::string describe_refusal(const RewriteResult& result) {
                                         ? "verification failed"
                                         : "only partly verified, and --strict is given");
   for (const std::string& reason : report.reasons) message += '\n' + reason;
+  if (!report.remedies.empty()) message += '\n' + describe(report.remedies);
   return message;
 }
 
@@ -170,7 +221,8 @@ std::string to_text(const RewriteResult& result, bool verbose) {
   }
   add("axes", names);
   if (verbose) add("runs", result.verification->runs);
-  add("verdict", verdict_lines(*result.verification, most));
+  add("withdrawn", withdrawn_lines(result.verification->withdrawn, most));
+  add("verdict", verdict_lines(result, most));
   return text;
 }
 

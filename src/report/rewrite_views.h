@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -15,6 +16,10 @@ std::string to_json(const RewriteResult& result, std::string_view tool_version);
 
 /// "the rewrite NAME is wrong at NODE, and was left out", and on a second line how it showed.
 std::string describe(const verify::Rejection& rejection);
+
+std::string_view flag_of(verify::Remedy remedy);
+/// A sentence that offers their flags.
+std::string describe(const std::set<verify::Remedy>& remedies);
 
 /// Why verification or the target kept the model from being written, with a line for each reason.
 std::string describe_refusal(const RewriteResult& result);

@@ -107,7 +107,7 @@ class Driver {
       try {
         const Outcome outcome = rewriter_.may_edit(node.origin)
                                     ? rewrite->at_node(node, rewriter_)
-                                    : declined("verification found it wrong");
+                                    : declined("verification ruled it out");
         if (outcome) return rewrite;
         if (observer_ && !outcome.reason.empty()) {
           observer_({.rewrite = *rewrite, .node = &node, .reason = outcome.reason});

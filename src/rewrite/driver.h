@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <span>
 #include <string>
@@ -9,10 +10,22 @@
 
 namespace onnx_rewrite::rewrite {
 
+/// Whether a rewrite keeps every bit of every result, the sign of a zero aside.
+enum class Exactness : uint8_t {
+  /// It regroups or fuses float arithmetic.
+  Inexact,
+  /// It moves, drops or shares data, or does the same arithmetic in the same order.
+  Exact,
+  /// The same arithmetic, but done now by our kernels. A runtime's own Exp or sum may round
+  /// otherwise.
+  Precomputed,
+};
+
 /// A pass or a rule. It works either at single nodes or on a whole graph.
 struct Rewrite {
   std::string name;
-  std::string description;
+  Exactness exactness = Exactness::Inexact;
+  std::string description = {};
   /// The operators that `at_node` may fire on; none means every node, in any domain.
   Strings roots = {};
   std::function<Outcome(Node&, Rewriter&)> at_node = {};

@@ -49,6 +49,7 @@ class Rewriter {
 
   /// Names the rewrite whose edits follow. The name must outlive the rewriter.
   void begin(std::string_view rewrite) { current_ = rewrite; }
+  std::string_view current() const { return current_; }
   /// Whether the current rewrite may edit at nodes of this origin.
   bool may_edit(Id origin) const;
   /// By how many bytes the constants of the next edit may grow.

@@ -7,6 +7,7 @@
 #include "eval/evaluator.h"
 #include "ir/error.h"
 #include "ir/order.h"
+#include "shape/empty_axes.h"
 #include "shape/precompute.h"
 #include "shape/rule.h"
 
@@ -168,8 +169,19 @@ void for_each_root(const Model& model, const Assumptions& assumptions,
   }
 }
 
+Assumptions with_empty_axes(Model& model, Assumptions assumptions) {
+  // A test for an empty axis may have decided an If, whose other branch holds more evidence.
+  for (bool is_settled = false; !is_settled;) {
+    for_each_root(model, assumptions, [&](const Graph& root, bool) { infer_graph(root, model); });
+    const size_t known = assumptions.empty_axes.size();
+    assumptions.empty_axes.merge(axes_expected_empty(model));
+    is_settled = assumptions.empty_axes.size() == known;
+  }
+  return assumptions;
+}
+
 void infer(Model& model, const Assumptions& assumptions) {
-  for_each_root(model, assumptions, [&](const Graph& root, bool) { infer_graph(root, model); });
+  with_empty_axes(model, assumptions);
 }
 
 }  // namespace onnx_rewrite::shape

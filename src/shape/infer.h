@@ -13,10 +13,14 @@ namespace onnx_rewrite::shape {
 struct Assumptions {
   /// Input axes that share one of these dim_params may differ all the same.
   std::set<std::string> unequal_names;
+  /// The keys of the input sizes that may be 0. All others are at least 1.
+  std::set<uint64_t> empty_axes = {};
 };
 
 /// Sets the fact of every value. Where a node is invalid, nothing is known of its results.
 void infer(Model& model, const Assumptions& assumptions = {});
+/// Does the same, and gives the assumptions with the axes that the model expects to be empty.
+Assumptions with_empty_axes(Model& model, Assumptions assumptions);
 
 /// Sets the facts of the main graph's inputs, from their declared types.
 void infer_inputs(const Model& model, const Assumptions& assumptions);

@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <map>
-#include <unordered_set>
 
-#include "ir/empty_axes.h"
 #include "shape/infer.h"
 #include "shape/rule.h"
 
@@ -29,12 +27,9 @@ void infer_inputs(const Model& model, const Assumptions& assumptions) {
 
   std::map<std::string, uint64_t> key_by_name;
   std::map<uint64_t, uint64_t> key_by_axis;
-  std::unordered_set<uint64_t> from_zero;
   for_each_dynamic_axis([&](const Value* value, size_t axis, const std::string& name) {
     const uint64_t own = symbol_key(value, axis);
-    const uint64_t key = name.empty() ? own : key_by_name.try_emplace(name, own).first->second;
-    key_by_axis[own] = key;
-    if (may_be_empty(*value, axis, value->declared.shape->size())) from_zero.insert(key);
+    key_by_axis[own] = name.empty() ? own : key_by_name.try_emplace(name, own).first->second;
   });
 
   std::map<const Value*, Fact> facts;
@@ -45,7 +40,7 @@ void infer_inputs(const Model& model, const Assumptions& assumptions) {
         Dim(Atom{.kind = Atom::Kind::InputSize,
                  .key = key,
                  .name = name,
-                 .bounds = {from_zero.contains(key) ? 0 : 1, kMaxAxisSize}});
+                 .bounds = {assumptions.empty_axes.contains(key) ? 0 : 1, kMaxAxisSize}});
   });
   for (Value* value : inputs) value->fact = std::make_shared<const Fact>(std::move(facts[value]));
 }

@@ -66,6 +66,16 @@ std::vector<std::string> Coverage::gaps() const {
   return gaps;
 }
 
+std::set<Remedy> Coverage::remedies() const {
+  std::set<Remedy> remedies;
+  if (wants_other_values()) remedies = {Remedy::Data, Remedy::Range};
+  const auto is_a_limit = [](const auto& entry) { return !entry.second.lies_in_data; };
+  if (doubts_.empty() && std::ranges::any_of(obstacles_, is_a_limit)) {
+    remedies.insert({Remedy::Data, Remedy::Shape});
+  }
+  return remedies;
+}
+
 bool Coverage::wants_other_values() const {
   const auto lies_in_data = [](const auto& entry) { return entry.second.lies_in_data; };
   return std::ranges::any_of(obstacles_, lies_in_data) || !unentered_bodies().empty();

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "verify/lock_step.h"
+#include "verify/report.h"
 
 namespace onnx_rewrite::verify {
 
@@ -20,6 +21,8 @@ class Coverage {
   const std::vector<bool>& passed() const { return passed_; }
   /// What no run has reached, and why; each reason once.
   std::vector<std::string> gaps() const;
+  /// What the user could supply to close them.
+  std::set<Remedy> remedies() const;
   /// Whether other values might close a gap.
   bool wants_other_values() const;
 

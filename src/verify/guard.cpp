@@ -1,17 +1,22 @@
 #include "verify/guard.h"
 
 #include <algorithm>
+#include <map>
 #include <ranges>
 #include <unordered_set>
+#include <utility>
 
 #include "ir/clone.h"
 #include "ir/error.h"
+#include "verify/drift.h"
 #include "verify/verifier.h"
 
 namespace onnx_rewrite::verify {
 namespace {
 
 constexpr size_t kMaxBans = 8;
+/// After this many searches for what amplifies, all that is ahead of the outputs is withdrawn.
+constexpr size_t kMaxDriftSearches = 2;
 
 /// The positions of the entries that had a hand in the mismatched values, in order.
 std::vector<size_t> find_suspects(const Fault& fault, const Journal& journal, Id last_original) {
@@ -65,6 +70,8 @@ class Guard {
         constraints_.unequal_names.merge(findings.broken_names);
         continue;
       }
+      settle_withdrawals(result.journal);
+      if (findings.drift && withdraw_ahead_of(*findings.drift, result)) continue;
       if (findings.fault && banned_.size() < kMaxBans &&
           ban_the_cause(*findings.fault, result.journal)) {
         continue;
@@ -79,6 +86,56 @@ class Guard {
   }
 
  private:
+  /// How often each rewrite rounded otherwise at the origins that are to be exact.
+  std::map<std::string, size_t> inexact_edits(const Journal& journal) const {
+    std::map<std::string, size_t> counts;
+    for (const JournalEntry& entry : journal) {
+      if (!entry.is_exact && constraints_.exact_origins.contains(entry.origin)) {
+        ++counts[entry.rewrite];
+      }
+    }
+    return counts;
+  }
+
+  /// False if that leaves every edit in place.
+  bool withdraw_ahead_of(const std::vector<const Node*>& nodes, const Journal& journal,
+                         std::string_view reason) {
+    std::map<std::string, size_t> before = inexact_edits(journal);
+    constraints_.exact_origins.merge(origins_up_to(original_, nodes));
+    for (const auto& [rewrite, count] : inexact_edits(journal)) {
+      if (count > before[rewrite]) pending_.push_back({rewrite, count, std::string(reason)});
+    }
+    return !pending_.empty();
+  }
+
+  bool withdraw_ahead_of(const Fault& drift, const Guarded& result) {
+    if (std::ranges::all_of(result.journal, &JournalEntry::is_exact)) return false;
+    if (options_.progress) options_.progress("looking for the node that amplifies rounding");
+    std::vector<const Node*> nodes;
+    try {
+      if (drift_searches_++ < kMaxDriftSearches) {
+        nodes = find_amplifiers(original_, result.model, result.journal, drift.trial);
+      }
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the result fails, for any of them
+    }
+    const auto reason = [&](const std::string& subject) {
+      return fmt::format("{} amplifies the rounding {}", subject, drift.description);
+    };
+    if (!nodes.empty() && withdraw_ahead_of(nodes, result.journal, reason(describe(*nodes[0])))) {
+      return true;
+    }
+    return withdraw_ahead_of({&original_.graph->sink()}, result.journal, reason("the model"));
+  }
+
+  /// Of the edits that were to go, those that did. A lowering stays, since the target needs it.
+  void settle_withdrawals(const Journal& journal) {
+    std::map<std::string, size_t> left = inexact_edits(journal);
+    for (Withdrawal& withdrawal : std::exchange(pending_, {})) {
+      withdrawal.count -= std::min(withdrawal.count, left[withdrawal.rewrite]);
+      if (withdrawal.count > 0) withdrawn_.push_back(std::move(withdrawal));
+    }
+  }
+
   /// How the model differs after its first `count` edits, if it does.
   std::optional<std::string> difference_after(size_t count, const Fault& fault) {
     Constraints constraints = constraints_;
@@ -124,8 +181,11 @@ class Guard {
       rejected_.push_back({guilty.rewrite, describe_origin(guilty.origin), cause->second, again});
     } else {
       const auto everywhere = std::ranges::count(journal, guilty.rewrite, &JournalEntry::rewrite);
-      withdrawn_.push_back(
-          {guilty.rewrite, again ? static_cast<size_t>(everywhere) : 1, cause->second});
+      const char* why = fault.method == Fault::Method::Validity
+                            ? "it makes the file invalid:"
+                            : "it gives a number where the original overflows";
+      withdrawn_.push_back({guilty.rewrite, again ? static_cast<size_t>(everywhere) : 1,
+                            fmt::format("{} {}", why, cause->second)});
     }
 
     const size_t bans_before = constraints_.bans.size();
@@ -159,6 +219,8 @@ class Guard {
   std::multiset<std::string> banned_;
   std::vector<Rejection> rejected_;
   std::vector<Withdrawal> withdrawn_;
+  std::vector<Withdrawal> pending_;
+  size_t drift_searches_ = 0;
 };
 
 }  // namespace

@@ -16,6 +16,8 @@ struct Constraints {
   std::set<Ban> bans = {};
   /// Input axes that share one of these names may differ all the same.
   std::set<std::string> unequal_names = {};
+  /// No edit at the nodes of these origins may round otherwise.
+  std::set<Id> exact_origins = {};
   size_t max_edits = std::numeric_limits<size_t>::max();
 };
 
@@ -30,7 +32,8 @@ struct Guarded {
 };
 
 /// Rewrites a clone of `original` and verifies it. On a mismatch the edit that caused it is banned
-/// and all starts again, a bounded number of times.
+/// and all starts again, a bounded number of times. If the outputs drift, the inexact edits ahead
+/// of the nodes that amplify their rounding are withdrawn.
 Guarded rewrite_and_verify(const Model& original, const Rewrite& rewrite, const Options& options);
 
 }  // namespace onnx_rewrite::verify

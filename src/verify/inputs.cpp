@@ -1,6 +1,7 @@
 #include "verify/inputs.h"
 
 #include <fmt/ranges.h>
+#include <fnmatch.h>
 
 #include <cmath>
 #include <random>
@@ -9,6 +10,7 @@
 #include "ops/convert.h"
 #include "verify/integer_range.h"
 #include "verify/size_search.h"
+#include "verify/switches.h"
 
 namespace onnx_rewrite::verify {
 namespace {
@@ -33,6 +35,7 @@ class Drawer {
   }
 
   Tensor instead_of_default(const Value& input, const Tensor& fallback) {
+    if (draw_.ranges.contains(input.name)) return tensor(input, fallback.type(), fallback.sizes());
     if (draw_.defaults == Draw::Defaults::Keep) return fallback;
     if (!is_float(fallback.type())) {
       if (draw_.defaults != Draw::Defaults::OverrideAll) return fallback;
@@ -53,6 +56,9 @@ class Drawer {
       throw Unsupported(
           fmt::format(R"(input "{}" has more than {} elements)", input.name, kMaxInputElements));
     }
+    if (const auto range = draw_.ranges.find(input.name); range != draw_.ranges.end()) {
+      return ops::convert(evenly(range->second, is_float(type), sizes), type);
+    }
     if (is_float(type)) return ops::convert(floats(sizes), type);
     if (type == DataType::String) {
       Strings strings(element_count(sizes));
@@ -63,6 +69,16 @@ class Drawer {
       return ops::convert(integers(input, sizes), type);
     }
     throw Unsupported(fmt::format(R"(input "{}" has the type {})", input.name, name_of(type)));
+  }
+
+  Tensor evenly(Range range, bool is_real, const Ints& sizes) {
+    Tensor result = Tensor::uninitialized(DataType::Double, sizes);
+    if (!is_real) range = {std::ceil(range.low), std::floor(range.high)};
+    std::uniform_real_distribution<double> uniform(range.low, range.high + (is_real ? 0 : 1));
+    for (double& value : result.mutable_data<double>()) {
+      value = is_real ? uniform(random_) : std::min(std::floor(uniform(random_)), range.high);
+    }
+    return result;
   }
 
   Tensor floats(const Ints& sizes) {
@@ -107,6 +123,65 @@ void expect_fit(const Value& input, const Ints& sizes) {
   }
 }
 
+void expect_fit(const Value& input, Range range) {
+  const Type* type = &input.declared;
+  while (type->inner) type = type->inner.get();
+  const auto refuse = [&](std::string_view why) {
+    fail(R"(input "{}" is {}, so it cannot range from {} to {}: {})", input.name,
+         describe(input.declared), range.low, range.high, why);
+  };
+  if (!(range.low <= range.high) || !std::isfinite(range.high - range.low)) {
+    refuse("that is no range");
+  }
+  if (!is_float(type->element)) {
+    if (!is_integer(type->element) && type->element != DataType::Bool) refuse("it has no numbers");
+    range = {std::ceil(range.low), std::floor(range.high)};
+    if (range.low > range.high) refuse("no whole number lies there");
+  }
+  const std::vector<double> ends = {range.low, range.high};
+  const std::vector<double> held = ops::to_doubles(ops::convert(Tensor::list(ends), type->element));
+  if (is_float(type->element) ? !std::isfinite(held[1] - held[0]) : held != ends) {
+    refuse("its type does not reach that far");
+  }
+}
+
+bool matches(std::string_view pattern, std::string_view name) {
+  std::string escaped;
+  for (const char letter : pattern) {
+    if (letter == '?' || letter == '[' || letter == '\\') escaped += '\\';
+    escaped += letter;
+  }
+  return fnmatch(escaped.c_str(), std::string(name).c_str(), 0) == 0;
+}
+
+/// Calls `visit` for each input that a key names. Of several keys, the most specific counts.
+template <typename Map, typename Visit>
+void for_each_named(const Model& model, const Map& by_name, Visit visit) {
+  const Values& inputs = model.graph->inputs();
+  std::map<const Value*, typename Map::const_iterator> chosen;
+  // A plain name wins, and then the longer pattern.
+  const auto rank = [](const Value* input, const std::string& key) {
+    return std::pair(key.empty() || key == input->name, key.size());
+  };
+  for (auto entry = by_name.begin(); entry != by_name.end(); ++entry) {
+    const std::string& key = entry->first;
+    Values named;
+    if (key.find('*') != std::string::npos && std::ranges::count(inputs, key, &Value::name) == 0) {
+      std::ranges::copy_if(inputs, back_inserter(named), [&](const Value* input) {
+        return !input->data && matches(key, input->name);
+      });
+    }
+    if (named.empty()) named = {&input_named(model, key)};
+    for (const Value* input : named) {
+      const auto [held, is_new] = chosen.emplace(input, entry);
+      if (rank(input, key) > rank(input, held->second->first)) held->second = entry;
+    }
+  }
+  for (const Value* input : inputs) {
+    if (chosen.contains(input)) visit(*input, chosen[input]->second);
+  }
+}
+
 }  // namespace
 
 Value& input_named(const Model& model, const std::string& name) {
@@ -125,13 +200,11 @@ Value& input_named(const Model& model, const std::string& name) {
 
 GivenInputs checked(const Model& model, const GivenInputs& given) {
   GivenInputs result;
-  for (const auto& [name, sizes] : given.sizes) {
-    const Value& input = input_named(model, name);
+  for_each_named(model, given.sizes, [&](const Value& input, const Ints& sizes) {
     expect_fit(input, sizes);
     result.sizes[input.name] = sizes;
-  }
-  for (const auto& [name, data] : given.data) {
-    const Value& input = input_named(model, name);
+  });
+  for_each_named(model, given.data, [&](const Value& input, const Tensor& data) {
     if (input.declared.kind == TypeKind::Tensor && input.declared.element != data.type()) {
       fail(R"(input "{}" is {}, but its data is {})", input.name, describe(input.declared),
            describe(data));
@@ -139,7 +212,16 @@ GivenInputs checked(const Model& model, const GivenInputs& given) {
     expect_fit(input, data.sizes());
     result.sizes[input.name] = data.sizes();
     result.data[input.name] = data;
-  }
+  });
+  return result;
+}
+
+Ranges checked_ranges(const Model& model, const Ranges& ranges) {
+  Ranges result;
+  for_each_named(model, ranges, [&](const Value& input, const Range& range) {
+    expect_fit(input, range);
+    result[input.name] = range;
+  });
   return result;
 }
 
@@ -161,7 +243,10 @@ Data draw_inputs(const Model& model, const InputSizes& sizes, const GivenInputs&
 }
 
 Data seeded_inputs(const Model& model, const GivenInputs& given, uint64_t seed) {
-  const GivenInputs settled = checked(model, given);
+  GivenInputs settled = checked(model, given);
+  GivenInputs switches = switch_settings(model, {}).front();
+  settled.sizes.merge(switches.sizes);
+  settled.data.merge(switches.data);
   SketchMemory memory;
   Sketcher sketcher(model, memory);
   const WorkingSizes working = find_working_sizes(model, sketcher, settled);

@@ -16,12 +16,24 @@ struct GivenInputs {
   std::map<std::string, Tensor> data = {};
 };
 
+/// Both ends are included.
+struct Range {
+  double low = 0;
+  double high = 0;
+
+  bool contains(double number) const { return number >= low && number <= high; }
+};
+/// By the input's name, the values that are generated for it.
+using Ranges = std::map<std::string, Range>;
+
 /// The model's input of this name; the empty name stands for the only one without a default.
 /// Throws Error, listing the inputs, if there is none.
 Value& input_named(const Model& model, const std::string& name);
 
-/// Spells out the empty name. Throws Error if anything contradicts the inputs' declared types.
+/// Spells out the empty name, and names in which `*` stands for any text; a plain name goes before
+/// those. Throws Error if anything contradicts the inputs' declared types.
 GivenInputs checked(const Model& model, const GivenInputs& given);
+Ranges checked_ranges(const Model& model, const Ranges& ranges);
 
 /// One datum for each input of the model: what is given, else its default, else seeded values that
 /// its readers accept, at small sizes that suit the graph.
@@ -45,6 +57,8 @@ struct Draw {
   Defaults defaults = Defaults::Keep;
   /// Bit i is the first element of the i-th mask or boolean input; its last is the opposite.
   uint64_t flags = ~uint64_t{0};
+  /// These inputs are spread evenly over their range, whatever the fields above say.
+  Ranges ranges = {};
 };
 
 /// Throws Unsupported if an input is huge, or of a type that can't be drawn.

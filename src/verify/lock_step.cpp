@@ -9,6 +9,7 @@
 #include "ir/error.h"
 #include "verify/improvise.h"
 #include "verify/operator_runner.h"
+#include "verify/overflow.h"
 #include "verify/twins.h"
 
 namespace onnx_rewrite::verify {
@@ -142,7 +143,7 @@ class LockStep {
     } catch (const Unsupported& error) {
       results.assign(node.outputs().size(), {{}, Slot::State::BeyondLimits, error.what()});
     } catch (const Error& error) {
-      if (side == Side::Original && guess_.empty()) throw;
+      if (side == Side::Original && guess_.empty()) throw NodeFailure(error, node);
       results.assign(node.outputs().size(), side == Side::Original
                                                 ? Slot{{}, Slot::State::BeyondLimits, guess_}
                                                 : Slot{{}, Slot::State::Failed, error.what()});
@@ -320,13 +321,17 @@ class LockStep {
     Comparison comparison = {actual.why};
     if (actual.state == Slot::State::Known) {
       const auto found = disturbed_.find(pair.original->id());
-      comparison = compare(expected, actual.datum, pair.strictness, settings_.tolerance,
-                           found != disturbed_.end() ? &found->second : nullptr);
+      comparison =
+          compare(expected, actual.datum, pair.strictness, pair.within(settings_.tolerance),
+                  found != disturbed_.end() ? &found->second : nullptr);
     }
     if (!comparison.agrees()) {
       if (mismatched_.emplace(pair.original, pair.rewritten).second) {
-        record.mismatches.push_back(
-            {pair.original, pair.rewritten, comparison.difference, comparison.may_be_rounding});
+        const bool is_overflow =
+            actual.state == Slot::State::Known &&
+            differs_only_by_overflow(*pair.rewritten, expected, actual.datum, settings_.tolerance);
+        record.mismatches.push_back({pair.original, pair.rewritten, comparison.difference,
+                                     comparison.may_be_rounding, is_overflow});
       }
     } else if (comparison.all_nan && !pair.is_constant) {
       record.obstacles[index] = {"the original gives nothing but NaN there", true};
@@ -361,7 +366,15 @@ RunRecord run_in_lock_step(Planner& planner, const Data& inputs, const RunSettin
   const Plan& plan = planner.plan(planner.model(Side::Original).graph.get(),
                                   planner.model(Side::Rewritten).graph.get());
   LockStep run(planner, inputs, settings);
-  run.execute(plan, inputs, {}, settings.complete);
+  const Slots outputs = run.execute(plan, inputs, {}, settings.complete);
+  if (settings.complete && !run.record.improvised) {
+    const auto is_missing = [](const Slot& slot) { return slot.state != Slot::State::Known; };
+    if (const auto missing = std::ranges::find_if(outputs, is_missing); missing != outputs.end()) {
+      run.record.missing_output = missing->why;
+    } else {
+      std::ranges::transform(outputs, back_inserter(run.record.outputs.emplace()), &Slot::datum);
+    }
+  }
   return std::move(run.record);
 }
 

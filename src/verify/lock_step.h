@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ir/datum.h"
+#include "ir/error.h"
 #include "verify/plan.h"
 
 namespace onnx_rewrite::verify {
@@ -17,6 +18,16 @@ struct Mismatch {
   const Value* rewritten;
   std::string difference;
   bool may_be_rounding = false;
+  /// They differ only where the original's arithmetic left the range of its type.
+  bool is_overflow = false;
+};
+
+/// The original fails at this node of its main graph, or in one of its bodies.
+class NodeFailure : public Error {
+ public:
+  NodeFailure(const Error& cause, const Node& culprit) : Error(cause), node(&culprit) {}
+
+  const Node* node;
 };
 
 /// Why a check compared nothing.
@@ -55,6 +66,10 @@ struct RunRecord {
   std::set<std::string> doubts;
   std::set<const Plan*> entered;
   bool improvised = false;
+  /// The original's, if the run computed them all. It never takes a value from the other side.
+  std::optional<Data> outputs;
+  /// Why a complete run has none.
+  std::string missing_output;
   double largest_error = 0;
   /// Roughly, the elements that were read and written.
   int64_t work = 0;

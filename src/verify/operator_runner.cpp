@@ -146,11 +146,15 @@ OperatorRunner::Results OperatorRunner::stand_in_for(const Node& node,
   };
 
   const std::vector<std::optional<Outline>> predicted = predict(node, operands);
+  const std::vector<Type> inferred = predict_types(node, operands);
   for (const Value* output : node.outputs()) {
     const size_t index = results.data.size();
     results.data.emplace_back();
     if (output == nullptr) continue;
-    const Outline outline = predicted[index] ? *predicted[index] : as_declared(output->declared);
+    Type type = output->declared;
+    if (inferred[index].element != DataType::Undefined) type.element = inferred[index].element;
+    if (!type.shape) type.shape = inferred[index].shape;
+    const Outline outline = predicted[index] ? *predicted[index] : as_declared(type);
     expect_affordable(node, DataType::Double, outline.sizes);
     results.data[index] =
         invent(outline, inputs, std::hash<std::string>()(signature) + seed_ + index);

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <string_view>
+#include <vector>
 
 #include "verify/inputs.h"
 #include "verify/tolerance.h"
@@ -14,7 +15,12 @@ struct Options {
   Tolerance tolerance = {};
   /// For the first run.
   GivenInputs given = {};
-  /// Also run each model on its own, and compare the outputs.
+  /// Each is a run of its own. `given` adds to it what it lacks.
+  std::vector<GivenInputs> samples = {};
+  Ranges ranges = {};
+  /// Generate neither values nor sizes.
+  bool only_given = false;
+  /// Run each model on its own at every essential size, not just one, and fail if they drift apart.
   bool free_running = false;
   /// If set, says what makes a rewritten model an invalid file, or gives nothing. The edit that
   /// brought that about is withdrawn.

@@ -7,6 +7,7 @@
 
 #include "ir/order.h"
 #include "verify/op_sets.h"
+#include "verify/size_floats.h"
 #include "verify/twins.h"
 
 namespace onnx_rewrite::verify {
@@ -147,8 +148,10 @@ class Planner::Builder {
     if (is_local(original)) planner_.settled_.insert(key);
     checks_after_[local_producer(original)].push_back(planner_.checks_.size());
     own_checks_.push_back(planner_.checks_.size());
-    planner_.checks_.push_back(
-        {&original, &other, Strictness::Local, is_constant(original) && is_constant(other)});
+    planner_.checks_.push_back({.original = &original,
+                                .rewritten = &other,
+                                .is_constant = is_constant(original) && is_constant(other),
+                                .is_exact = planner_.size_floats_[original.id()]});
   }
 
   void choose_strictness() {
@@ -321,7 +324,11 @@ class Planner::Builder {
 };
 
 Planner::Planner(const Model& original, const Model& rewritten, const Journal& journal)
-    : original_(original), rewritten_(rewritten), pairing_(rewritten, journal) {}
+    : original_(original), rewritten_(rewritten), pairing_(rewritten, journal) {
+  // A model that runs alone has no checks.
+  size_floats_ = &original != &rewritten ? find_size_floats(original)
+                                         : std::vector<bool>(*original.last_id + 1);
+}
 
 const Plan& Planner::plan(const Graph* original, const Graph* rewritten) {
   const auto [entry, is_new] = plan_of_.try_emplace({original, rewritten});

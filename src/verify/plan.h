@@ -23,6 +23,10 @@ struct Check {
   bool is_constant = false;
   /// The rewritten value comes from a new node, and goes on with the original's data.
   bool may_adopt = false;
+  /// Even floats must be equal: see size_floats.h.
+  bool is_exact = false;
+
+  Tolerance within(const Tolerance& usual) const { return is_exact ? Tolerance{0, 0} : usual; }
 };
 
 struct Step {
@@ -72,6 +76,7 @@ class Planner {
   const Model& original_;
   const Model& rewritten_;
   Pairing pairing_;
+  std::vector<bool> size_floats_;
   std::vector<Check> checks_;
   std::deque<Plan> plans_;
   std::map<std::pair<const Graph*, const Graph*>, const Plan*> plan_of_;

@@ -44,7 +44,7 @@ std::string describe(const Outline& outline) {
   return describe(type_of(outline));
 }
 
-std::vector<std::optional<Outline>> predict(const Node& node, std::span<const Outline> inputs) {
+std::vector<Type> predict_types(const Node& node, std::span<const Outline> inputs) {
   // Inference reads only constants, so it gets a copy of the node whose small operands are such.
   Graph scratch(std::make_shared<Id>(0), node.graph().opsets());
   Values operands;
@@ -63,9 +63,14 @@ std::vector<std::optional<Outline>> predict(const Node& node, std::span<const Ou
   copy.attributes = node.attributes;
   for (size_t index = 0; index < node.outputs().size(); ++index) scratch.add_result(copy);
 
-  std::vector<std::optional<Outline>> results;
-  for (const Type& type : schema::infer_types(copy, types)) results.push_back(outline_of(type));
+  std::vector<Type> results = schema::infer_types(copy, types);
   results.resize(node.outputs().size());
+  return results;
+}
+
+std::vector<std::optional<Outline>> predict(const Node& node, std::span<const Outline> inputs) {
+  std::vector<std::optional<Outline>> results;
+  for (const Type& type : predict_types(node, inputs)) results.push_back(outline_of(type));
   return results;
 }
 

@@ -28,6 +28,9 @@ std::string describe(const Outline& outline);
 /// The type and sizes of each result by libonnx's inference, where it can tell. No kernel runs.
 std::vector<std::optional<Outline>> predict(const Node& node, std::span<const Outline> inputs);
 
+/// The same inference, which may know a type or a rank and no more.
+std::vector<Type> predict_types(const Node& node, std::span<const Outline> inputs);
+
 /// Whether small operands can ask for a result of any size.
 bool sizes_its_result_by_value(const Node& node);
 

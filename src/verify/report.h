@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -8,6 +10,9 @@
 namespace onnx_rewrite::verify {
 
 enum class Verdict : uint8_t { Verified, PartlyVerified, Failed };
+
+/// What the user can supply to close a gap.
+enum class Remedy : uint8_t { Data, Range, Shape };
 
 /// A rewrite that changed the model's behaviour, and was left out.
 struct Rejection {
@@ -36,6 +41,9 @@ struct Report {
   /// Over all compared tensors, each relative to its largest magnitude.
   double largest_error = 0;
   size_t compared_values = 0;
+  /// The same over the outputs, with each model run on its own. Absent if they were not.
+  std::optional<double> output_error = std::nullopt;
+  std::set<Remedy> remedies = {};
   /// The input shapes of each run.
   std::vector<std::string> runs = {};
   /// At how many sizes the shape arithmetic was compared.

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <random>
 #include <set>
+#include <utility>
 
 namespace onnx_rewrite::verify {
 namespace {
@@ -13,7 +14,11 @@ using Grouping = SizeSpace::Grouping;
 
 constexpr int64_t kLargestUnit = 8192;
 constexpr int64_t kLargestScanned = 1100;
-constexpr size_t kMaxVariablesInSums = 6;
+constexpr size_t kMaxVariablesInSums = 5;
+constexpr size_t kMaxVariablesToSolve = 12;
+constexpr auto kUsualSizes =
+    std::to_array<int64_t>({3,   4,   8,   16,  28,  32,  64,  77,  96,  112,  128,  192,  224,
+                            256, 299, 320, 384, 416, 448, 512, 518, 640, 1024, 3000, 16000});
 /// A search gives up once it has visited this many nodes, or worked out this many outcomes.
 constexpr size_t kSearchVisits = 20'000'000;
 constexpr size_t kSearchOutcomes = 150'000;
@@ -56,10 +61,7 @@ std::vector<Ints> ladder(const SizeSpace& space, int64_t batch) {
 /// For models that were traced at one size, whatever their inputs declare.
 std::vector<Ints> usual_squares(const SizeSpace& space, int64_t batch) {
   std::vector<Ints> points;
-  for (const int64_t size : {3,   4,   8,   16,  28,  32,  64,  77,  96,  112,  128,  192,  224,
-                             256, 299, 320, 384, 416, 448, 512, 518, 640, 1024, 3000, 16000}) {
-    points.push_back(square(space, size, batch));
-  }
+  for (const int64_t size : kUsualSizes) points.push_back(square(space, size, batch));
   return points;
 }
 
@@ -82,30 +84,49 @@ std::vector<Ints> mixtures(const SizeSpace& space, int64_t /*batch*/) {
   return points;
 }
 
+/// From the finest on. Each has fewer variables than the one before, but for the second.
 std::vector<SizeSpace> spaces_of(const Model& model, const GivenInputs& given) {
-  std::vector<SizeSpace> spaces = {{model, given, Grouping::ByName}};
-  const auto add_if_coarser = [&](Grouping grouping) {
+  std::vector<SizeSpace> spaces = {{model, given, Grouping::ByFormula}};
+  // A name may also claim what is not so.
+  if (SizeSpace literal(model, given, Grouping::ByName);
+      literal.variables.size() > spaces.back().variables.size()) {
+    spaces.push_back(std::move(literal));
+  }
+  for (const Grouping grouping : {Grouping::ByNameOrPosition, Grouping::ByPosition}) {
     SizeSpace space(model, given, grouping);
     if (space.variables.size() < spaces.back().variables.size()) spaces.push_back(std::move(space));
-  };
-  add_if_coarser(Grouping::ByNameOrPosition);
-  const SizeSpace named = spaces.back();
-  add_if_coarser(Grouping::ByPosition);
-  add_if_coarser(Grouping::AllEqual);
+  }
+  return spaces;
+}
 
-  // An attention mask is as long as the cache and the new tokens together.
-  const size_t count = named.variables.size() <= kMaxVariablesInSums ? named.variables.size() : 0;
-  for (size_t total = 0; total < count; ++total) {
-    for (size_t a = 0; a < count; ++a) {
-      for (size_t b = a + 1; b < count && a != total; ++b) {
-        if (b == total || !(named.variables[a].may_be_empty || named.variables[b].may_be_empty)) {
-          continue;
+/// An attention mask is as long as the cache and the new tokens together.
+std::vector<SizeSpace> spaces_with_a_sum(const SizeSpace& named) {
+  std::vector<size_t> lengths;
+  for (size_t index = 0; index < named.variables.size(); ++index) {
+    if (!named.variables[index].is_batch) lengths.push_back(index);
+  }
+  std::vector<SizeSpace> spaces;
+  if (lengths.size() > kMaxVariablesInSums) return spaces;
+  for (const size_t total : lengths) {
+    for (const size_t a : lengths) {
+      for (const size_t b : lengths) {
+        if (a < b && a != total && b != total) {
+          spaces.emplace_back(named).variables[total].sum = {a, b};
         }
-        spaces.insert(spaces.begin() + 1, named)->variables[total].sum = {a, b};
       }
     }
   }
   return spaces;
+}
+
+/// Variables that came out equal, and not as 1, are taken to be tied.
+void tie_equal_variables(SizeSpace& space, Ints& point) {
+  for (size_t index = point.size(); index-- > 0;) {
+    const auto first = static_cast<size_t>(std::ranges::find(point, point[index]) - point.begin());
+    if (first == index || point[index] == 1) continue;
+    space.tie(first, index);
+    point.erase(point.begin() + static_cast<ptrdiff_t>(index));
+  }
 }
 
 class Search {
@@ -140,7 +161,50 @@ class Search {
     return points;
   }
 
+  /// Solves the graph's constraints one by one: it changes whichever variable gets the sketch past
+  /// the node that fails, and goes on from there.
+  std::optional<Ints> climb(const SizeSpace& space, Ints point) {
+    Sketch best = sketcher_.sketch(space.sizes_at(point), given_);
+    while (!best.runs()) {
+      if (!step_further(space, point, best)) return std::nullopt;
+    }
+    return point;
+  }
+
  private:
+  /// The other variables and their sums, what the failing node met, and the usual sizes.
+  Ints guesses(const Ints& point, const Sketch& failed) const {
+    Ints sizes = point;
+    for (size_t a = 0; a < std::min(point.size(), kMaxVariablesInSums); ++a) {
+      for (size_t b = 0; b < a; ++b) sizes.push_back(point[a] + point[b]);
+    }
+    for (const Value* operand : failed.failed_node->inputs()) {
+      if (operand == nullptr) continue;
+      const Outline& outline = sketcher_.memory().outline(failed.tokens[operand->id()]);
+      sizes.insert(sizes.end(), outline.sizes.begin(), outline.sizes.end());
+    }
+    sizes.insert(sizes.end(), kUsualSizes.begin(), kUsualSizes.end());
+    sizes.push_back(1);
+    std::erase(sizes, 0);
+    return sizes;
+  }
+
+  bool step_further(const SizeSpace& space, Ints& point, Sketch& best) {
+    for (const int64_t size : guesses(point, best)) {
+      for (size_t variable = point.size(); variable-- > 0 && !is_spent();) {
+        Ints next = point;
+        if (std::exchange(next[variable], size) == size) continue;
+        --sketches_left_;
+        Sketch sketch = sketcher_.sketch(space.sizes_at(next), given_);
+        if (!sketch.runs() && sketch.progress <= best.progress) continue;
+        point = std::move(next);
+        best = std::move(sketch);
+        return true;
+      }
+    }
+    return false;
+  }
+
   bool is_spent() const { return sketches_left_ == 0 || sketcher_.memory().size() > last_outcome_; }
 
   Sketcher& sketcher_;
@@ -152,16 +216,40 @@ class Search {
 }  // namespace
 
 WorkingSizes find_working_sizes(const Model& model, Sketcher& sketcher, const GivenInputs& given) {
-  const std::vector<SizeSpace> spaces = spaces_of(model, given);
+  std::vector<SizeSpace> spaces = spaces_of(model, given);
   Search search(sketcher, given);
-  for (const auto candidates : {ladder, usual_squares, all_squares, mixtures}) {
+  std::optional<WorkingSizes> found;
+  const auto look_at = [&](const std::vector<SizeSpace>& among, auto candidates) {
     for (const int64_t batch : {2, 1}) {
-      for (const SizeSpace& space : spaces) {
+      for (const SizeSpace& space : among) {
+        if (found) return;
         std::vector<Ints> points = search.rank(space, candidates(space, batch));
-        if (!points.empty()) return {space, std::move(points), true};
+        if (!points.empty()) found = {space, std::move(points), true};
       }
     }
+  };
+
+  std::vector<SizeSpace> likely = spaces_with_a_sum({model, given, Grouping::ByNameOrPosition});
+  likely.insert(likely.begin(), spaces.front());
+  likely.insert(likely.end(), spaces.begin() + 1, spaces.end());
+  look_at(likely, ladder);
+  look_at(spaces, usual_squares);
+
+  for (SizeSpace space : spaces) {
+    if (found || space.variables.size() > kMaxVariablesToSolve) continue;
+    if (std::optional<Ints> point = search.climb(space, spread(space, 1, 2))) {
+      tie_equal_variables(space, *point);
+      found = {std::move(space), {std::move(*point)}, true};
+    }
   }
+
+  if (SizeSpace equal(model, given, Grouping::AllEqual);
+      equal.variables.size() < spaces.back().variables.size()) {
+    look_at({spaces.emplace_back(std::move(equal))}, ladder);
+  }
+  look_at(spaces, all_squares);
+  look_at(spaces, mixtures);
+  if (found) return std::move(*found);
   const SizeSpace& space = spaces.front();
   return {space, {spread(space, 32, 1), square(space, 224, 1), spread(space, 1, 2)}, false};
 }
@@ -200,11 +288,9 @@ std::vector<Ints> sweep_points(const SizeSpace& space, const Ints& base, size_t 
   int64_t unit = 0;
   for (size_t index = 0; index < base.size(); ++index) {
     if (!space.variables[index].is_batch) unit = std::gcd(unit, base[index]);
-    for (const int64_t size : {1, 0}) {
-      Ints point = base;
-      point[index] = size;
-      if (size == 1 || space.variables[index].may_be_empty) add(point);
-    }
+    Ints point = base;
+    point[index] = 1;
+    add(point);
   }
 
   std::mt19937_64 random(seed);

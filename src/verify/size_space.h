@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "ir/axis_formula.h"
 #include "verify/inputs.h"
 
 namespace onnx_rewrite::verify {
@@ -13,13 +14,12 @@ namespace onnx_rewrite::verify {
 class SizeSpace {
  public:
   /// Which dynamic axes share a variable. Files seldom say all that they should.
-  enum class Grouping : uint8_t { ByName, ByNameOrPosition, ByPosition, AllEqual };
+  /// The first also reads names such as "past + sequence" as formulas.
+  enum class Grouping : uint8_t { ByFormula, ByName, ByNameOrPosition, ByPosition, AllEqual };
 
   struct Variable {
     /// It leads some input of several axes, so it multiplies all the work.
     bool is_batch = false;
-    /// Something is concatenated onto it, as onto a key-value cache.
-    bool may_be_empty = false;
     /// If set, its value is the sum of these two variables.
     std::optional<std::pair<size_t, size_t>> sum = std::nullopt;
   };
@@ -35,14 +35,34 @@ class SizeSpace {
   SizeSpace(const Model& model, const GivenInputs& given, Grouping grouping);
 
   /// `point` has a value for each variable.
-  InputSizes sizes_at(const Ints& point) const;
+  InputSizes sizes_at(Ints point) const;
+  /// Puts `kept` in the place of another variable, which goes.
+  void tie(size_t kept, size_t dropped);
 
   std::vector<Variable> variables;
   std::vector<Place> places;
 
  private:
+  /// An axis whose name is a formula.
+  struct Derived {
+    size_t input;
+    size_t axis;
+    AxisFormula formula;
+    /// If the user has settled its size, the formula's last variable follows from that.
+    bool is_given;
+  };
+
+  SizesByName named_sizes(const Ints& point) const;
+  void solve(const Derived& axis, Ints& point) const;
+
   InputSizes fixed_;
+  SizesByName given_names_;
+  std::map<std::string, size_t> variable_named_;
+  std::vector<Derived> derived_;
 };
+
+/// The input's axes as it declares them; two dynamic ones if it does not.
+std::vector<Axis> axes_of(const Value& input);
 
 /// "image [1,3,64,96], mask [1,64]"; inputs that keep their default are left out.
 std::string describe(const Model& model, const InputSizes& sizes);

@@ -127,12 +127,16 @@ void Sketcher::run(const Graph& graph, Sketch& sketch, int depth) {
         std::ranges::copy(inputs, latest_inputs);
       }
       const SketchMemory::Outcome& outcome = *instruction.latest;
-      if (outcome.fails) sketch.failure = describe(node) + ": its operands do not fit";
+      if (outcome.fails) {
+        sketch.failure = describe(node) + ": its operands do not fit";
+        sketch.failed_node = &node;
+      }
       sketch.elements += outcome.elements;
       sketch.unit_axes += outcome.unit_axes;
       results = outcome.results;
     }
     if (!sketch.runs()) return;
+    ++sketch.progress;
 
     results.resize(instruction.outputs, kUnknown);
     for (const Token result : results) {

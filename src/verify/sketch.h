@@ -22,6 +22,10 @@ struct Sketch {
   std::vector<Token> tokens;
   /// Why the model cannot run at these sizes; empty if nothing was found.
   std::string failure;
+  /// How many nodes ran.
+  size_t progress = 0;
+  /// The node that failed, if it has no body.
+  const Node* failed_node = nullptr;
   /// No size depends on data or on an unknown operator.
   bool complete = true;
   /// The elements of all results together.

@@ -44,6 +44,8 @@ void Tally::add(const InputSizes& sizes, const std::vector<Comparison>& comparis
 Report Tally::finish(const Trials::Outcome& outcome) {
   if (failed()) return report_;
   report_.original_fails = outcome.always_fails;
+  report_.remedies = outcome.remedies;
+  if (!report_.runs.empty()) report_.output_error = report_.largest_error;
   if (!outcome.refusal.empty()) report_.reasons.push_back(outcome.refusal);
   for (size_t index = 0; index < seen_.size() && !report_.runs.empty(); ++index) {
     if (!seen_[index]) {

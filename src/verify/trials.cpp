@@ -1,10 +1,16 @@
 #include "verify/trials.h"
 
 #include <algorithm>
+#include <map>
 #include <random>
 #include <set>
+#include <unordered_set>
 
 #include "ir/error.h"
+#include "ir/order.h"
+#include "verify/empty_axes.h"
+#include "verify/lock_step.h"
+#include "verify/switches.h"
 
 namespace onnx_rewrite::verify {
 namespace {
@@ -27,14 +33,14 @@ bool is_discrete(const Value* input) {
   return !is_float(input->declared.element);
 }
 
-bool is_switch(const Value* input) {
+bool is_flag(const Value* input) {
   return input->declared.element == DataType::Bool || input->declared.kind == TypeKind::Optional;
 }
 
 /// The draws to fall back on, each safer and less telling than the one before.
 std::vector<Draw> cautious_draws(const Model& model, Draw draw) {
   std::vector<Draw> draws = {draw};
-  if (has_input(model, is_switch)) {
+  if (has_input(model, is_flag)) {
     draws.push_back(draw);
     draws.back().flags = ~draw.flags;
   }
@@ -69,18 +75,73 @@ std::vector<std::vector<size_t>> subsets_of(size_t count) {
   return subsets;
 }
 
+/// The user's samples, each completed by what is given for all of them.
+std::vector<GivenInputs> samples_of(const Model& model, const Options& options) {
+  const GivenInputs common = checked(model, options.given);
+  std::vector<GivenInputs> samples;
+  for (const GivenInputs& given : options.samples) {
+    GivenInputs& sample = samples.emplace_back(checked(model, given));
+    for (const auto& [name, sizes] : common.sizes) sample.sizes.emplace(name, sizes);
+    for (const auto& [name, data] : common.data) sample.data.emplace(name, data);
+  }
+  if (samples.empty() && !common.sizes.empty()) samples.push_back(common);
+  return samples;
+}
+
+/// Whether the elements of the model's inputs, and not only their sizes, reach the node.
+bool depends_on_values(const Node& node) {
+  std::vector<const Node*> pending = {&node};
+  std::unordered_set<const Node*> seen;
+  while (!pending.empty()) {
+    const Node* reader = pending.back();
+    pending.pop_back();
+    if (is_any(*reader, {"Shape", "Size"}) || !seen.insert(reader).second) continue;
+    for (const Value* value : values_read_by(*reader)) {
+      if (value->kind() == Value::Kind::Input) return true;
+      if (value->producer() != nullptr) pending.push_back(value->producer());
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 Trials::Trials(const Model& model, const Options& options)
     : model_(model),
-      seed_(options.seed),
-      given_(checked(model, options.given)),
-      sketcher_(model, memory_),
-      working_(find_working_sizes(model, sketcher_, {})),
-      base_(working_.points.front()) {}
+      draw_({.seed = options.seed, .ranges = checked_ranges(model, options.ranges)}),
+      samples_(samples_of(model, options)),
+      sketcher_(model, memory_) {
+  if (options.only_given) return;
+  for (GivenInputs& given : switch_settings(model, draw_.ranges)) {
+    settings_.push_back(setting_for(std::move(given)));
+  }
+  // A setting at which no size works is taken for one that the model does not have.
+  const auto is_hopeless = [](const Setting& setting) { return !setting.working.found; };
+  if (std::ranges::all_of(settings_, is_hopeless)) return;
+  std::erase_if(settings_, is_hopeless);
+}
 
-Trial Trials::trial_at(InputSizes sizes) const {
-  return {std::move(sizes), {.seed = seed_}};
+Trials::Setting Trials::setting_for(GivenInputs given) {
+  WorkingSizes working = find_working_sizes(model_, sketcher_, given);
+  return {std::move(given), std::move(working)};
+}
+
+bool Trials::has_dynamic_axes() const {
+  return !settings_.empty() && !settings_.front().working.space.variables.empty();
+}
+
+Trial Trials::trial_at(const Setting& setting, InputSizes sizes) const {
+  return {std::move(sizes), draw_, setting.given, setting.is_users};
+}
+
+InputSizes Trials::usual_sizes(const Trial& trial) const {
+  const auto is_same = [](const auto& a, const auto& b) { return identical(a.second, b.second); };
+  for (const Setting& setting : settings_) {
+    if (std::ranges::equal(setting.given.data, trial.given.data, is_same)) {
+      return setting.working.space.sizes_at(setting.base);
+    }
+  }
+  return trial.sizes;
 }
 
 std::string Trials::try_once(const Trial& trial, const Attempt& attempt) {
@@ -89,68 +150,85 @@ std::string Trials::try_once(const Trial& trial, const Attempt& attempt) {
     return {};
   } catch (const Error& error) {
     met_a_limit_ = met_a_limit_ || dynamic_cast<const Unsupported*>(&error) != nullptr;
+    const auto* failure = dynamic_cast<const NodeFailure*>(&error);
+    failed_on_values_ = failed_on_values_ || (failure != nullptr && sketch(trial).runs() &&
+                                              depends_on_values(*failure->node));
     return fmt::format("at {}: {}", describe(model_, trial.sizes), error.what());
   }
 }
 
 Trials::Outcome Trials::attempt_essential(const Attempt& attempt) {
   Outcome outcome;
-  if (!given_.sizes.empty() &&
-      !attempt_first(find_working_sizes(model_, sketcher_, given_), given_, attempt, outcome)) {
-    outcome.refusal = "the original does not run on the given inputs " + outcome.refusal;
+  for (const GivenInputs& sample : samples_) {
+    Setting setting = setting_for(sample);
+    setting.is_users = true;
+    const std::string refusal = attempt_first(setting, attempt, outcome);
+    if (refusal.empty() || !outcome.refusal.empty()) continue;
+    outcome.refusal = "the original does not run on the given inputs " + refusal;
   }
-  const std::string refusal_of_given = outcome.refusal;
-  if (outcome.ran.empty() || has_dynamic_axes() || !given_.data.empty()) {
-    if (attempt_first(working_, {}, attempt, outcome)) attempt_second(attempt, outcome);
+
+  std::string refusal;
+  // Generated values at the very sizes that the user gave would only repeat that run.
+  const bool adds_nothing = !outcome.ran.empty() && !has_dynamic_axes() && settings_.size() == 1 &&
+                            samples_.front().data.empty();
+  for (Setting& setting : std::span(settings_).first(adds_nothing ? 0 : settings_.size())) {
+    const std::string own = attempt_first(setting, attempt, outcome);
+    if (own.empty()) attempt_second(setting, attempt, outcome);
+    if (refusal.empty()) refusal = own;
   }
-  if (!refusal_of_given.empty() || !outcome.ran.empty()) {
-    outcome.refusal = refusal_of_given;
-  } else {
+  if (outcome.ran.empty() && outcome.refusal.empty()) {
     outcome.refusal =
-        (met_a_limit_ ? "the original could not be run " : "the original does not run ") +
-        outcome.refusal;
+        (met_a_limit_ ? "the original could not be run " : "the original does not run ") + refusal;
+    if (failed_on_values_) outcome.remedies = {Remedy::Data, Remedy::Range};
+    if (!failed_on_values_ && has_dynamic_axes()) outcome.remedies = {Remedy::Shape};
   }
-  outcome.always_fails = outcome.ran.empty() && !met_a_limit_;
+  outcome.always_fails = outcome.ran.empty() && !met_a_limit_ && !failed_on_values_;
   return outcome;
 }
 
-bool Trials::attempt_first(const WorkingSizes& sizes, const GivenInputs& given,
-                           const Attempt& attempt, Outcome& outcome) {
+/// Gives the first refusal, unless a trial ran.
+std::string Trials::attempt_first(Setting& setting, const Attempt& attempt, Outcome& outcome) {
+  const bool draws_values = has_input(model_, [&](const Value* input) {
+    return !input->data && !setting.given.data.contains(input->name);
+  });
   std::set<InputSizes> tried;
-  outcome.refusal.clear();
-  for (const Ints& point : sizes.points) {
-    Trial trial = {sizes.space.sizes_at(point), {}, given};
+  std::string first_refusal;
+  for (const Ints& point : setting.working.points) {
+    Trial trial = trial_at(setting, setting.working.space.sizes_at(point));
     if (tried.size() == kMaxFailedSizes || !tried.insert(trial.sizes).second) continue;
-    for (const Draw& draw : cautious_draws(model_, {.seed = seed_})) {
+    for (const Draw& draw : cautious_draws(model_, draw_)) {
       trial.draw = draw;
       const std::string refusal = try_once(trial, attempt);
       if (refusal.empty()) {
-        if (&sizes == &working_) base_ = point;
+        setting.base = point;
         outcome.ran.push_back(trial);
-        outcome.refusal.clear();
-        return true;
+        return {};
       }
-      if (outcome.refusal.empty()) outcome.refusal = refusal;
-      if (!sizes.found) break;
+      if (first_refusal.empty()) first_refusal = refusal;
+      if (!setting.working.found || !draws_values) break;
     }
   }
-  return false;
+  return first_refusal;
 }
 
-void Trials::attempt_second(const Attempt& attempt, Outcome& outcome) {
-  std::vector<Ints> points = points_unlike(working_.space, base_);
+void Trials::attempt_second(const Setting& setting, const Attempt& attempt, Outcome& outcome) {
+  const SizeSpace& space = setting.working.space;
+  std::vector<Ints> points = points_unlike(space, setting.base);
   std::erase_if(points, [&](const Ints& point) {
-    return working_.found && !sketcher_.sketch(working_.space.sizes_at(point)).runs();
+    return setting.working.found && !sketcher_.sketch(space.sizes_at(point), setting.given).runs();
   });
   points.resize(std::min(points.size(), kMaxFailedSizes));
   const bool has_defaults = has_input(model_, has_default);
-  if (has_defaults || has_input(model_, is_switch)) points.push_back(base_);
+  const bool draws_flags = has_input(model_, [&](const Value* input) {
+    return is_flag(input) && !setting.given.data.contains(input->name);
+  });
+  if (has_defaults || draws_flags) points.push_back(setting.base);
 
   Trial trial = outcome.ran.back();
-  trial.draw.seed = seed_ + 1;
+  trial.draw.seed = draw_.seed + 1;
   trial.draw.flags = ~trial.draw.flags;
   for (const Ints& point : points) {
-    trial.sizes = working_.space.sizes_at(point);
+    trial.sizes = space.sizes_at(point);
     for (const auto defaults :
          {Draw::Defaults::OverrideAll, Draw::Defaults::OverrideFloats, Draw::Defaults::Keep}) {
       trial.draw.defaults = defaults;
@@ -166,7 +244,8 @@ void Trials::attempt_second(const Attempt& attempt, Outcome& outcome) {
 std::vector<Trial> Trials::with_other_values(const Trial& base) const {
   using enum Draw::Floats;
   std::vector<Trial> trials;
-  std::mt19937_64 random(seed_);
+  if (settings_.empty()) return trials;
+  std::mt19937_64 random(draw_.seed);
   const auto add = [&](Draw::Floats floats, double amplitude) {
     Draw& draw = trials.emplace_back(base).draw;
     draw.seed = random();
@@ -188,40 +267,77 @@ std::vector<Trial> Trials::with_other_values(const Trial& base) const {
   return trials;
 }
 
-std::vector<Trial> Trials::at_other_sizes() const {
-  std::vector<Trial> trials;
-  if (!has_dynamic_axes()) return trials;
-  for (const Ints& point : sweep_points(working_.space, base_, kSweptSizes, seed_)) {
-    trials.push_back(trial_at(working_.space.sizes_at(point)));
+void Trials::add_empty_axes(const Setting& setting, std::vector<Trial>& trials) {
+  const SizeSpace& space = setting.working.space;
+  for (size_t index = 0; index < std::min(setting.base.size(), kMaxVariablesTakenApart); ++index) {
+    const auto at = [&](int64_t size) {
+      Ints point = setting.base;
+      point[index] = size;
+      return trial_at(setting, space.sizes_at(point));
+    };
+    const int64_t usual = std::max<int64_t>(setting.base[index], 2);
+    Sketch empty = sketch(at(0));
+    if (empty.runs() && !space.variables[index].sum &&
+        expects_empty(model_, memory_, {std::move(empty), sketch(at(1)), sketch(at(usual))},
+                      usual)) {
+      trials.push_back(at(0));
+    }
+  }
+}
+
+void Trials::add_other_sizes(const Setting& setting, std::vector<Trial>& trials) const {
+  const SizeSpace& space = setting.working.space;
+  for (const Ints& point : sweep_points(space, setting.base, kSweptSizes, draw_.seed)) {
+    trials.push_back(trial_at(setting, space.sizes_at(point)));
   }
   // Only among small sizes do unrelated axes happen to fit together.
-  const SizeSpace finest(model_, {}, SizeSpace::Grouping::ByName);
-  std::mt19937_64 random(seed_);
+  const SizeSpace finest(model_, setting.given, SizeSpace::Grouping::ByName);
+  std::mt19937_64 random(draw_.seed);
   std::set<InputSizes> seen;
   for (size_t count = 0; count < kSmallMixtures && finest.variables.size() > 1; ++count) {
     Ints point(finest.variables.size());
     for (int64_t& size : point) size = 1 + static_cast<int64_t>(random() % 4);
     if (const auto [sizes, is_new] = seen.insert(finest.sizes_at(point)); is_new) {
-      trials.push_back(trial_at(*sizes));
+      trials.push_back(trial_at(setting, *sizes));
     }
   }
+}
+
+std::vector<Trial> Trials::at_other_sizes() {
+  std::vector<Trial> trials;
+  if (!has_dynamic_axes()) return trials;
+  // The settings take turns, since a sweep may stop early.
+  std::multimap<size_t, Trial> by_turn;
+  for (const Setting& setting : settings_) {
+    add_empty_axes(setting, trials);
+    add_other_sizes(setting, trials);
+    for (size_t turn = 0; turn < trials.size(); ++turn)
+      by_turn.emplace(turn, std::move(trials[turn]));
+    trials.clear();
+  }
+  for (auto& [turn, trial] : by_turn) trials.push_back(std::move(trial));
   return trials;
 }
 
 std::vector<Trial> Trials::with_axes_apart() const {
-  const SizeSpace& space = working_.space;
+  std::vector<Trial> trials;
+  for (const Setting& setting : settings_) add_axes_apart(setting, trials);
+  return trials;
+}
+
+void Trials::add_axes_apart(const Setting& setting, std::vector<Trial>& trials) const {
+  const SizeSpace& space = setting.working.space;
   const auto name_at = [&](const SizeSpace::Place& place) -> std::string {
     const auto& shape = model_.graph->inputs()[place.input]->declared.shape;
     return shape && (*shape)[place.axis].has_meaningful_name() ? (*shape)[place.axis].name : "";
   };
-  std::vector<Trial> trials;
   for (size_t variable = 0; variable < std::min(space.variables.size(), kMaxVariablesTakenApart);
        ++variable) {
     std::vector<SizeSpace::Place> places = space.places;
     std::erase_if(places, [&](const auto& place) { return place.variable != variable; });
     for (const std::vector<size_t>& subset : subsets_of(places.size())) {
-      for (const int64_t size : {2 * base_[variable], int64_t{1}}) {
-        Trial trial = trial_at(space.sizes_at(base_));
+      for (const int64_t size : {2 * setting.base[variable], int64_t{1}}) {
+        Trial trial = trial_at(setting, space.sizes_at(setting.base));
         for (const size_t index : subset)
           trial.sizes[places[index].input][places[index].axis] = size;
         std::map<std::string, int64_t> size_of;
@@ -236,7 +352,6 @@ std::vector<Trial> Trials::with_axes_apart() const {
       }
     }
   }
-  return trials;
 }
 
 }  // namespace onnx_rewrite::verify

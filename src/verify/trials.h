@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "verify/options.h"
+#include "verify/report.h"
 #include "verify/size_search.h"
 
 namespace onnx_rewrite::verify {
@@ -13,7 +14,9 @@ namespace onnx_rewrite::verify {
 struct Trial {
   InputSizes sizes;
   Draw draw = {};
+  /// What the user has settled, or the setting of the model's switches.
   GivenInputs given = {};
+  bool is_users = false;
   /// The name that axes of different sizes share here, against what the file declares.
   std::string broken_name = {};
 };
@@ -21,7 +24,7 @@ struct Trial {
 /// Chooses the inputs on which a model is compared with another.
 class Trials {
  public:
-  /// `model` must outlive this.
+  /// `model` must outlive this. Throws Error if what the user gave does not suit it.
   Trials(const Model& model, const Options& options);
 
   /// Throws Error if the model fails on these inputs.
@@ -31,41 +34,57 @@ class Trials {
     std::vector<Trial> ran;
     /// Why it took none, or not the inputs that the user gave.
     std::string refusal;
-    /// It took none, and not for want of something on our side.
+    /// It took none, and neither our limits nor the values that we drew are to blame.
     bool always_fails = false;
+    /// What would get past the refusal.
+    std::set<Remedy> remedies = {};
   };
-  /// Attempts trials until the model has run at two sizes if it has dynamic axes, and with its
-  /// defaults both kept and overridden.
+  /// Attempts the user's samples. Then, for each setting of the switches, attempts trials until the
+  /// model has run at two sizes if it has dynamic axes, and with its defaults kept and overridden.
   Outcome attempt_essential(const Attempt& attempt);
   /// Why the model refuses the trial; empty if it ran.
   std::string try_once(const Trial& trial, const Attempt& attempt);
 
   /// Other kinds of values at the same sizes, the most telling first.
   std::vector<Trial> with_other_values(const Trial& base) const;
-  /// Sizes far and wide. The model may not run at them.
-  std::vector<Trial> at_other_sizes() const;
+  /// Sizes far and wide, the edge cases first. The model may not run at them.
+  std::vector<Trial> at_other_sizes();
   /// Sizes at which axes that seem tied together differ. The model may not run at them.
   std::vector<Trial> with_axes_apart() const;
+  /// Sizes at which the model runs with the switches as `trial` has them.
+  InputSizes usual_sizes(const Trial& trial) const;
 
   Sketch sketch(const Trial& trial) { return sketcher_.sketch(trial.sizes, trial.given); }
   SketchMemory& memory() { return memory_; }
-  bool has_dynamic_axes() const { return !working_.space.variables.empty(); }
+  bool has_dynamic_axes() const;
 
  private:
-  bool attempt_first(const WorkingSizes& sizes, const GivenInputs& given, const Attempt& attempt,
-                     Outcome& outcome);
-  void attempt_second(const Attempt& attempt, Outcome& outcome);
-  Trial trial_at(InputSizes sizes) const;
+  /// Some inputs settled, and the sizes that suit the rest.
+  struct Setting {
+    GivenInputs given;
+    WorkingSizes working;
+    /// Where the model last ran, or is most likely to.
+    Ints base = working.points.front();
+    bool is_users = false;
+  };
+
+  Setting setting_for(GivenInputs given);
+  std::string attempt_first(Setting& setting, const Attempt& attempt, Outcome& outcome);
+  void attempt_second(const Setting& setting, const Attempt& attempt, Outcome& outcome);
+  void add_empty_axes(const Setting& setting, std::vector<Trial>& trials);
+  void add_other_sizes(const Setting& setting, std::vector<Trial>& trials) const;
+  void add_axes_apart(const Setting& setting, std::vector<Trial>& trials) const;
+  Trial trial_at(const Setting& setting, InputSizes sizes) const;
 
   const Model& model_;
-  uint64_t seed_;
-  GivenInputs given_;
+  Draw draw_;
+  std::vector<GivenInputs> samples_;
   SketchMemory memory_;
   Sketcher sketcher_;
-  WorkingSizes working_;
-  /// Where the model last ran, or is most likely to.
-  Ints base_;
+  /// One for each setting of the switches; none if nothing may be generated.
+  std::vector<Setting> settings_;
   bool met_a_limit_ = false;
+  bool failed_on_values_ = false;
 };
 
 }  // namespace onnx_rewrite::verify

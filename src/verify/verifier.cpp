@@ -1,10 +1,17 @@
+// Compares a rewritten model with its original, from the cheapest evidence to the dearest: shapes
+// at many sizes, each value in lock step at a few, and the outputs of both models run on their own.
+// The first fault ends it. What could not be compared becomes a reason for a partial verdict.
+
 #include "verify/verifier.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "ir/error.h"
 #include "verify/coverage.h"
-#include "verify/free_run.h"
+#include "verify/drift.h"
+#include "verify/lost_failure.h"
+#include "verify/signature.h"
 
 namespace onnx_rewrite::verify {
 namespace {
@@ -25,6 +32,7 @@ constexpr double kConfirmableElements = 1 << 28;
 constexpr size_t kMaxConfirmations = 4;
 /// A size that the original refuses says nothing of the others, so it is counted apart.
 constexpr size_t kMaxRefusals = 64;
+constexpr size_t kMaxLostFailures = 3;
 
 std::string describe_value(const Value& value) {
   if (value.producer() == nullptr || value.producer()->name.empty()) {
@@ -56,9 +64,10 @@ bool touches_shapes(const Planner& planner) {
            !is_any(*step.node, {"Add", "BatchNormalization", "Conv", "Div", "Erf", "Gelu", "Gemm",
                                 "Identity", "MatMul", "Mul", "Relu", "Sigmoid", "Sqrt", "Sub"});
   };
-  return std::ranges::any_of(planner.plans(), [&](const Plan& plan) {
-    return std::ranges::any_of(plan.steps, is_suspect);
-  });
+  return std::ranges::any_of(planner.checks(), &Check::is_exact) ||
+         std::ranges::any_of(planner.plans(), [&](const Plan& plan) {
+           return std::ranges::any_of(plan.steps, is_suspect);
+         });
 }
 
 std::string outline_difference(const Outline& expected, const Outline& actual,
@@ -80,6 +89,8 @@ class Verifier::Session {
         rewritten_(rewritten),
         options_(verifier.options_),
         trials_(verifier.trials_),
+        is_edited_(!journal.empty()),
+        is_exact_(std::ranges::all_of(journal, &JournalEntry::is_exact)),
         planner_(original_, rewritten, journal) {
     std::string problem = interface_difference(*original_.graph, *rewritten.graph);
     try {
@@ -97,10 +108,10 @@ class Verifier::Session {
     // Sketches come first: they are cheap, and what they find makes the runs pointless.
     if (!is_settled()) sweep_all();
     const Trials::Outcome essential = is_settled() ? Trials::Outcome() : run_essential();
-    if (!essential.ran.empty()) run_extras(essential.ran.front());
-    for (const Trial& trial : essential.ran) {
-      if (options_.free_running && !is_settled()) attempt(trial, Fault::Method::FreeRun);
-    }
+    if (!essential.ran.empty()) run_extras(essential.ran);
+    if (!is_settled() && !essential.ran.empty()) confirm_lost_failures();
+    if (is_settled()) findings_.drift.reset();
+    if (findings_.drift && options_.free_running) findings_.fault = findings_.drift;
 
     Report& report = findings_.report;
     report.compared_values = static_cast<size_t>(std::ranges::count(coverage_->passed(), true));
@@ -112,7 +123,13 @@ class Verifier::Session {
     report.original_fails = essential.always_fails;
     if (!essential.ran.empty()) report.reasons = coverage_->gaps();
     report.reasons.insert(report.reasons.end(), doubts_.begin(), doubts_.end());
+    if (findings_.drift) {
+      report.reasons.push_back("run on their own, the models drift apart " +
+                               findings_.drift->description);
+    }
     if (!essential.refusal.empty()) report.reasons.push_back(essential.refusal);
+    report.remedies.insert(essential.remedies.begin(), essential.remedies.end());
+    if (!essential.ran.empty()) report.remedies.merge(coverage_->remedies());
     if (!report.reasons.empty()) report.verdict = Verdict::PartlyVerified;
     return std::move(findings_);
   }
@@ -125,9 +142,11 @@ class Verifier::Session {
       return compare_sketches(trial, trials_.sketch(trial));
     if (fault.method == Fault::Method::Validity) {
       check_validity();
-    } else {
-      attempt(trial, fault.method);
+      return findings_.fault;
     }
+    runs_freely_ = fault.method == Fault::Method::FreeRun;
+    attempt(trial);
+    if (runs_freely_ && !findings_.fault) return findings_.drift;
     return findings_.fault;
   }
 
@@ -162,15 +181,19 @@ class Verifier::Session {
     }
   }
 
+  Sketcher& sketcher() {
+    return sketcher_ ? *sketcher_ : sketcher_.emplace(rewritten_, trials_.memory());
+  }
+
   std::optional<Fault> compare_sketches(const Trial& trial, const Sketch& expected) {
-    if (!sketcher_) sketcher_.emplace(rewritten_, trials_.memory());
-    const Sketch actual = sketcher_->sketch(trial.sizes, trial.given);
+    const Sketch actual = sketcher().sketch(trial.sizes, trial.given);
     for (const Check& check : planner_.checks()) {
       const Token want = expected.tokens[check.original->id()];
       const Token got = actual.tokens[check.rewritten->id()];
       if (want == got || want == kUnknown || got == kUnknown) continue;
-      const std::string difference = outline_difference(
-          trials_.memory().outline(want), trials_.memory().outline(got), options_.tolerance);
+      const std::string difference =
+          outline_difference(trials_.memory().outline(want), trials_.memory().outline(got),
+                             check.within(options_.tolerance));
       if (difference.empty()) continue;
       return fault_of(Fault::Method::Sketch, trial,
                       {{check.original, check.rewritten, difference}});
@@ -192,13 +215,16 @@ class Verifier::Session {
 
   Trials::Outcome run_essential() {
     // The first size has the larger batch, so that is where improvising saves the most.
-    may_improvise_ = trials_.has_dynamic_axes() && options_.given.sizes.empty();
+    may_improvise_ = trials_.has_dynamic_axes() && options_.given.sizes.empty() &&
+                     options_.samples.empty() && !options_.free_running;
+    runs_freely_ = is_edited_;
     Trials::Outcome outcome = trials_.attempt_essential(lock_step_attempt());
     may_improvise_ = false;
     if (!has_real_run_ && !outcome.ran.empty()) {
       const std::string refusal = trials_.try_once(outcome.ran.front(), lock_step_attempt());
       if (!refusal.empty()) doubts_.insert("the original does not run " + refusal);
     }
+    runs_freely_ = false;
     return outcome;
   }
 
@@ -216,14 +242,14 @@ class Verifier::Session {
           ++tried > most || trials_.memory().size() > outcomes_before + kSweepOutcomes;
       if (is_spent && (swept >= kFewestSweptSizes || tried > 8 * kFewestSweptSizes)) break;
       const Sketch expected = trials_.sketch(trial);
-      if (!expected.runs()) continue;
+      if (!expected.runs()) {
+        if (trial.broken_name.empty()) note_if_answered(trial);
+        continue;
+      }
       ++swept;
       std::optional<Fault> fault = compare_sketches(trial, expected);
       if (!fault) {
         if (keep) extra_sizes_.emplace_back(expected.elements, trial);
-      } else if (relies_on(trial.broken_name) && expected.complete) {
-        // Withdrawing an assumption is always safe, so this needs no run to confirm it.
-        note(std::move(*fault));
       } else {
         suspicions.emplace(expected.elements, std::move(*fault));
       }
@@ -249,11 +275,12 @@ class Verifier::Session {
       if (is_settled() || runs == kMaxConfirmations) return;
       if (refusals == kMaxRefusals) {
         doubts_.insert("if the original runs there, the result differs " + fault->description);
+        findings_.report.remedies.insert(Remedy::Shape);
         return;
       }
       if (elements > kConfirmableElements) {
         note(*fault);
-      } else if (attempt(fault->trial, Fault::Method::LockStep)) {
+      } else if (attempt(fault->trial)) {
         ++runs;
       } else {
         ++refusals;
@@ -261,15 +288,45 @@ class Verifier::Session {
     }
   }
 
-  void run_extras(const Trial& base) {
+  /// The original's sketch fails at these sizes.
+  void note_if_answered(const Trial& trial) {
+    const auto has_empty_axis = [](const Ints& sizes) { return std::ranges::count(sizes, 0) > 0; };
+    if (std::ranges::any_of(trial.sizes, has_empty_axis)) return;
+    const Sketch actual = sketcher().sketch(trial.sizes, trial.given);
+    if (actual.runs() && actual.elements < kConfirmableElements) {
+      lost_failures_.emplace(actual.elements, trial);
+    }
+  }
+
+  void confirm_lost_failures() {
+    for (const auto& [elements, trial] : lost_failures_ | std::views::take(kMaxLostFailures)) {
+      std::string reason = describe_lost_failure(original_, rewritten_, trials_, sketcher(), trial);
+      if (reason.empty()) continue;
+      doubts_.insert(std::move(reason));
+      return;
+    }
+  }
+
+  void run_extras(const std::vector<Trial>& essential) {
     if (planner_.checks().empty()) return;
+    // Other values tell nothing new where the user has given all of them.
+    const auto generated = std::ranges::find(essential, false, &Trial::is_users);
+    const bool has_data = !essential.front().given.data.empty();
+    const Trial& base = has_data && generated != essential.end() ? *generated : essential.front();
     const int64_t work_of_one = most_work_;
     const int64_t work_before = work_;
     const auto attempt_within = [&](const Trial& trial, double work, int64_t budget) {
       if (is_settled() || work > static_cast<double>(budget - (work_ - work_before))) return;
-      if (!attempt(trial, Fault::Method::LockStep)) work_ += static_cast<int64_t>(work);
+      if (!attempt(trial)) work_ += static_cast<int64_t>(work);
     };
-    for (const Trial& trial : trials_.with_other_values(base)) {
+    size_t turn = 0;
+    for (Trial& trial : trials_.with_other_values(base)) {
+      // Each setting of the switches gets its share.
+      const Trial& other = essential[(essential.size() - 1) - (turn++ % essential.size())];
+      if (!base.given.data.empty() && !other.is_users) {
+        trial.sizes = other.sizes;
+        trial.given = other.given;
+      }
       attempt_within(trial, static_cast<double>(work_of_one),
                      coverage_->wants_other_values() ? kExtraWorkForGaps : kExtraWork);
     }
@@ -286,15 +343,7 @@ class Verifier::Session {
   }
 
   /// False if the original does not take the trial.
-  bool attempt(const Trial& trial, Fault::Method method) {
-    const auto run_freely = [&](const Trial& own, const Data& inputs) { free_run(own, inputs); };
-    const std::string refusal = trials_.try_once(
-        trial, method == Fault::Method::FreeRun ? run_freely : lock_step_attempt());
-    if (method == Fault::Method::FreeRun && !refusal.empty()) {
-      doubts_.insert("the original does not run on its own " + refusal);
-    }
-    return refusal.empty();
-  }
+  bool attempt(const Trial& trial) { return trials_.try_once(trial, lock_step_attempt()).empty(); }
 
   Trials::Attempt lock_step_attempt() {
     return [this](const Trial& trial, const Data& inputs) { lock_step(trial, inputs); };
@@ -306,12 +355,14 @@ class Verifier::Session {
     announce(fmt::format("verifying, run {}", findings_.report.runs.size() + 1));
     // What no comparison needs is skipped, as long as a sketch shows that it would run.
     const Sketch sketch = trials_.sketch(trial);
+    const bool is_free_run_due = wants_free_run(trial);
     RunSettings settings = {
         .seed = trial.draw.seed,
         .tolerance = options_.tolerance,
         .complete = !sketch.runs() || !sketch.complete || sketch.elements < kExtraWork / 100.0,
         .improvise = may_improvise_ && sketch.runs() && sketch.complete,
         .passed = &coverage_->passed()};
+    settings.complete = settings.complete || is_free_run_due;
     RunRecord record = run_in_lock_step(planner_, inputs, settings);
     settings.measure_noise = std::ranges::any_of(record.mismatches, &Mismatch::may_be_rounding);
     if (!record.mismatches.empty() &&
@@ -331,28 +382,61 @@ class Verifier::Session {
     findings_.report.largest_error = std::max(findings_.report.largest_error, record.largest_error);
     if (!record.mismatches.empty()) {
       note(fault_of(Fault::Method::LockStep, trial, std::move(record.mismatches)));
+    } else if (is_free_run_due && !record.improvised) {
+      free_run(trial, inputs, record);
     }
   }
 
-  void free_run(const Trial& trial, const Data& inputs) {
+  static std::string setting_of(const Trial& trial) {
+    std::string setting;
+    for (const auto& [name, data] : trial.given.data) append_bytes(setting, data.bytes());
+    return setting;
+  }
+
+  bool wants_free_run(const Trial& trial) const {
+    return runs_freely_ && !findings_.drift &&
+           (options_.free_running || trial.is_users || !ran_freely_.contains(setting_of(trial)));
+  }
+
+  /// In lock step the original has run on its own already, so only the result is left to.
+  void free_run(const Trial& trial, const Data& inputs, const RunRecord& lock_step) {
     announce("comparing outputs");
-    const std::vector<Comparison> comparisons =
-        compare_outputs(original_, rewritten_, inputs, trial.draw.seed, options_.tolerance);
-    std::vector<Mismatch> mismatches;
-    for (size_t index = 0; index < comparisons.size(); ++index) {
-      const Comparison& comparison = comparisons[index];
-      findings_.report.largest_error = std::max(findings_.report.largest_error, comparison.error);
-      if (comparison.agrees()) continue;
-      mismatches.push_back({original_.graph->outputs()[index], rewritten_.graph->outputs()[index],
-                            comparison.difference});
+    if (!trial.is_users) ran_freely_.insert(setting_of(trial));
+    Data actual;
+    try {
+      if (!lock_step.outputs) throw Unsupported(lock_step.missing_output);
+      actual = run_alone(rewritten_, inputs, trial.draw.seed);
+    } catch (const Unsupported& limit) {
+      // Exact edits that agree value by value leave nothing to drift.
+      if (is_exact_ && !options_.free_running) return;
+      doubts_.insert(fmt::format("the outputs were not compared: {}", limit.what()));
+      if (trials_.has_dynamic_axes()) findings_.report.remedies.insert(Remedy::Shape);
+      return;
+    } catch (const Error& error) {
+      findings_.drift = {Fault::Method::FreeRun, trial,
+                         fmt::format("at {}: {}", describe(original_, trial.sizes), error.what())};
+      return;
     }
-    if (!mismatches.empty()) note(fault_of(Fault::Method::FreeRun, trial, std::move(mismatches)));
+    std::vector<Mismatch> mismatches;
+    std::optional<double>& largest = findings_.report.output_error;
+    for (size_t index = 0; index < actual.size(); ++index) {
+      const Comparison found =
+          compare_output((*lock_step.outputs)[index], actual[index], options_.tolerance);
+      largest = std::max(largest.value_or(0), found.error);
+      if (found.agrees()) continue;
+      mismatches.push_back({original_.graph->outputs()[index], rewritten_.graph->outputs()[index],
+                            found.difference});
+    }
+    if (mismatches.empty()) return;
+    findings_.drift = fault_of(Fault::Method::FreeRun, trial, std::move(mismatches));
   }
 
   const Model& original_;
   const Model& rewritten_;
   const Options& options_;
   Trials& trials_;
+  bool is_edited_;
+  bool is_exact_;
   Planner planner_;
   std::optional<Coverage> coverage_;
   std::optional<Sketcher> sketcher_;
@@ -360,8 +444,14 @@ class Verifier::Session {
   /// Sizes at which the sketches agree, each with the elements that a run would compute.
   std::vector<std::pair<double, Trial>> extra_sizes_;
   std::set<std::string> doubts_;
+  /// Sizes at which only the result seems to run, by the elements that it would compute.
+  std::multimap<double, Trial> lost_failures_;
   bool may_improvise_ = false;
   bool has_real_run_ = false;
+  /// Whether a run in lock step may be followed by one of the result on its own.
+  bool runs_freely_ = false;
+  /// The settings of the switches at which that was done.
+  std::set<std::string> ran_freely_;
   int64_t work_ = 0;
   /// That of the costliest run.
   int64_t most_work_ = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <set>
@@ -25,12 +26,17 @@ struct Fault {
   std::vector<Mismatch> mismatches = {};
 
   /// Otherwise the edit behind it is right in itself, and only unfit for this model.
-  bool shows_a_wrong_rewrite() const { return method != Method::Validity; }
+  bool shows_a_wrong_rewrite() const {
+    return method != Method::Validity &&
+           (mismatches.empty() || !std::ranges::all_of(mismatches, &Mismatch::is_overflow));
+  }
 };
 
 struct Findings {
   Report report;
   std::optional<Fault> fault = std::nullopt;
+  /// Each value is right, but the models drift apart when each runs on its own.
+  std::optional<Fault> drift = std::nullopt;
   /// The rewrites took axes of these names for equal, but the original runs with them unequal.
   std::set<std::string> broken_names = {};
 };

@@ -326,7 +326,10 @@ bool matches(const Rule& limit, Node& node, Rewriter& rewriter) {
 }
 
 Rewrite as_rewrite(Rule rule) {
-  Rewrite rewrite = {.name = rule.name, .description = rule.description, .is_late = rule.is_late};
+  Rewrite rewrite = {.name = rule.name,
+                     .exactness = rule.exactness.value_or(Exactness::Inexact),
+                     .description = rule.description,
+                     .is_late = rule.is_late};
   rewrite.roots = roots_of(rule.pattern);
   const auto kept = std::make_shared<const Rule>(std::move(rule));
   rewrite.at_node = [kept](Node& node, Rewriter& rewriter) {

@@ -64,7 +64,8 @@ bool RuleParser::parse_statement(std::vector<Rule>& rules) {
     const std::string name = tokens_.expect_name("a name");
     tokens_.expect("=");
     definitions_[name] = parse_pattern();
-  } else if (tokens_.at("rule") || tokens_.at("late")) {
+  } else if (tokens_.at("rule") || tokens_.at("late") || tokens_.at("exact") ||
+             tokens_.at("inexact")) {
     rules.push_back(parse_rule());
   } else {
     return false;
@@ -91,6 +92,11 @@ Rule RuleParser::parse_limit() {
 Rule RuleParser::parse_rule() {
   Rule rule = {.description = first_sentence(tokens_.peek().comment)};
   rule.is_late = tokens_.accept("late");
+  if (tokens_.accept("exact")) {
+    rule.exactness = Exactness::Exact;
+  } else if (tokens_.accept("inexact")) {
+    rule.exactness = Exactness::Inexact;
+  }
   tokens_.expect("rule");
   rule.location = tokens_.peek().location;
   rule.name = tokens_.expect_name("the rule's name");

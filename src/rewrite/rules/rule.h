@@ -116,6 +116,8 @@ struct Rule {
   std::string description;
   Location location;
   bool is_late = false;
+  /// Absent if the rule does not say, and it is then taken to be inexact.
+  std::optional<Exactness> exactness = std::nullopt;
   Pattern pattern = {};
   std::vector<Step> steps = {};
   Expression replacement = {};
