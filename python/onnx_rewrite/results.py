@@ -126,6 +126,7 @@ class RewriteResult(_Report):
     verification: Optional[Verification]
     _serialized: bytes = field(repr=False)
     _external_data: bytes = field(repr=False)
+    file_checked: bool = False
 
     @cached_property
     def model(self) -> ModelProto:

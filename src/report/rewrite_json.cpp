@@ -112,6 +112,7 @@ std::string to_json(const RewriteResult& result, std::string_view tool_version) 
       {"version", kFormatVersion},
       {"tool_version", tool_version},
       {"written", result.written},
+      {"file_checked", result.file_checked},
       {"before", json_of(result.before, true)},
       {"after", json_of(result.after, result.written)},
       {"rewrites", result.rewrites},

@@ -210,6 +210,7 @@ std::string to_text(const RewriteResult& result, bool verbose) {
     add("inputs", {counted(result.dropped_inputs.size(), "initializer") +
                    " dropped from the inputs, where the exporter had listed them all"});
   }
+  if (result.file_checked) add("file", {"read back; passes ONNX's checker and strict inference"});
   if (!result.verification) {
     add("verdict", {"not verified"});
     return text;

@@ -14,6 +14,7 @@ namespace {
 
 /// Below this many elements, a further batch is not worth saving.
 constexpr double kCheapElements = 1 << 22;
+constexpr size_t kMaxGivenBatches = 6;
 
 Tensor joined(const std::vector<Data>& runs, size_t index, size_t axis) {
   std::vector<Tensor> parts;
@@ -57,8 +58,27 @@ Model at_traced_batch(const Model& original, const Batch& batch) {
   return pinned;
 }
 
-/// Of what the user gave, only the sizes beside the batch carry over.
+/// Cuts a sample of the user's into as many traced batches as it holds.
+void add_traced_batches(const Model& freed, const Batch& batch, const GivenInputs& sample,
+                        std::vector<GivenInputs>& batches) {
+  for (int64_t start = 0; batches.size() < kMaxGivenBatches; start += batch.traced) {
+    GivenInputs part = {.data = sample.data};
+    for (const auto [input, axis] : batch.axes) {
+      const auto found = part.data.find(freed.graph->inputs().at(input)->name);
+      if (found == part.data.end() || found->second.sizes().at(axis) < start + batch.traced) return;
+      found->second = ops::slice_axis(found->second.load(), axis, start, batch.traced);
+    }
+    batches.push_back(std::move(part));
+  }
+}
+
+/// Of the sizes that the user gave, only those beside the batch carry over.
 Options for_traced_batch(const Model& freed, const Batch& batch, Options options) {
+  std::vector<GivenInputs> batches;
+  for (const GivenInputs& sample : samples_of(freed, options)) {
+    add_traced_batches(freed, batch, sample, batches);
+  }
+  options.samples = std::move(batches);
   options.given = {checked(freed, options.given).sizes};
   for (const auto [input, axis] : batch.axes) {
     const auto found = options.given.sizes.find(freed.graph->inputs().at(input)->name);
@@ -79,8 +99,18 @@ struct JoinedBatch {
 /// shared.
 class SeparateRuns {
  public:
-  SeparateRuns(const Model& pinned, const Batch& batch, const Trial& trial, const Data& first)
-      : pinned_(pinned), batch_(batch), trial_(trial), first_(first) {}
+  /// A trial of the user's is joined with those of `given` that have its sizes.
+  SeparateRuns(const Model& pinned, const Batch& batch, const Trial& trial, const Data& first,
+               const std::vector<GivenInputs>& given)
+      : pinned_(pinned), batch_(batch), trial_(trial), first_(first) {
+    if (!trial.is_users || trial.given.data.empty()) return;
+    const auto fits = [&](const GivenInputs& other) {
+      return std::ranges::equal(other.data, trial.given.data, [](const auto& a, const auto& b) {
+        return a.first == b.first && a.second.sizes() == b.second.sizes();
+      });
+    };
+    std::ranges::copy_if(given, back_inserter(given_), fits);
+  }
 
   JoinedBatch join(ptrdiff_t count) {
     while (std::ssize(inputs_) < count) add_run();
@@ -96,7 +126,8 @@ class SeparateRuns {
   void add_run() {
     Draw draw = trial_.draw;
     draw.seed += 1000 * inputs_.size();
-    const Data drawn = draw_inputs(pinned_, trial_.sizes, {}, draw);
+    const GivenInputs own = given_.empty() ? GivenInputs() : given_[inputs_.size() % given_.size()];
+    const Data drawn = draw_inputs(pinned_, trial_.sizes, own, draw);
     Data& sample = inputs_.emplace_back(first_);
     for (const auto [input, axis] : batch_.axes) sample[input] = drawn[input];
     outputs_.push_back(run_alone(pinned_, sample, trial_.draw.seed));
@@ -106,6 +137,7 @@ class SeparateRuns {
   const Batch& batch_;
   const Trial& trial_;
   const Data& first_;
+  std::vector<GivenInputs> given_;
   std::vector<Data> inputs_;
   std::vector<Data> outputs_;
 };
@@ -169,12 +201,13 @@ BatchBehaviour behaviour_on(const Model& model, const Trial& trial, const Joined
 Report verify_per_sample(const Model& original, const Model& freed, const Batch& batch,
                          const Options& options) {
   const Model pinned = at_traced_batch(original, batch);
-  Trials trials(pinned, for_traced_batch(freed, batch, options));
+  const Options traced = for_traced_batch(freed, batch, options);
+  Trials trials(pinned, traced);
   Tally tally(pinned);
 
   const auto attempt = [&](const Trial& trial, const Data& first) {
     const bool is_cheap = trials.sketch(trial).elements < kCheapElements;
-    SeparateRuns separate(pinned, batch, trial, first);
+    SeparateRuns separate(pinned, batch, trial, first, traced.samples);
     for (const int64_t count : is_cheap ? Ints{2, 1, 3, 5} : Ints{2}) {
       if (tally.failed()) return;
       const JoinedBatch whole = separate.join(count);
@@ -190,13 +223,14 @@ Report verify_per_sample(const Model& original, const Model& freed, const Batch&
 
 BatchBehaviour observe_batch(const Model& model, const Batch& batch, const Options& options) {
   const Model pinned = at_traced_batch(model, batch);
+  const Options traced = for_traced_batch(model, batch, options);
   BatchBehaviour worst = BatchBehaviour::Unknown;
   const auto attempt = [&](const Trial& trial, const Data& first) {
     if (worst > BatchBehaviour::KeepsSamplesApart) return;
-    const JoinedBatch whole = SeparateRuns(pinned, batch, trial, first).join(2);
+    const JoinedBatch whole = SeparateRuns(pinned, batch, trial, first, traced.samples).join(2);
     worst = std::max(worst, behaviour_on(model, trial, whole, options.tolerance));
   };
-  Trials(pinned, for_traced_batch(model, batch, options)).attempt_essential(attempt);
+  Trials(pinned, traced).attempt_essential(attempt);
   return worst;
 }
 

@@ -75,19 +75,6 @@ std::vector<std::vector<size_t>> subsets_of(size_t count) {
   return subsets;
 }
 
-/// The user's samples, each completed by what is given for all of them.
-std::vector<GivenInputs> samples_of(const Model& model, const Options& options) {
-  const GivenInputs common = checked(model, options.given);
-  std::vector<GivenInputs> samples;
-  for (const GivenInputs& given : options.samples) {
-    GivenInputs& sample = samples.emplace_back(checked(model, given));
-    for (const auto& [name, sizes] : common.sizes) sample.sizes.emplace(name, sizes);
-    for (const auto& [name, data] : common.data) sample.data.emplace(name, data);
-  }
-  if (samples.empty() && !common.sizes.empty()) samples.push_back(common);
-  return samples;
-}
-
 /// Whether the elements of the model's inputs, and not only their sizes, reach the node.
 bool depends_on_values(const Node& node) {
   std::vector<const Node*> pending = {&node};
@@ -105,6 +92,18 @@ bool depends_on_values(const Node& node) {
 }
 
 }  // namespace
+
+std::vector<GivenInputs> samples_of(const Model& model, const Options& options) {
+  const GivenInputs common = checked(model, options.given);
+  std::vector<GivenInputs> samples;
+  for (const GivenInputs& given : options.samples) {
+    GivenInputs& sample = samples.emplace_back(checked(model, given));
+    for (const auto& [name, sizes] : common.sizes) sample.sizes.emplace(name, sizes);
+    for (const auto& [name, data] : common.data) sample.data.emplace(name, data);
+  }
+  if (samples.empty() && !common.sizes.empty()) samples.push_back(common);
+  return samples;
+}
 
 Trials::Trials(const Model& model, const Options& options)
     : model_(model),
@@ -175,6 +174,10 @@ Trials::Outcome Trials::attempt_essential(const Attempt& attempt) {
     const std::string own = attempt_first(setting, attempt, outcome);
     if (own.empty()) attempt_second(setting, attempt, outcome);
     if (refusal.empty()) refusal = own;
+  }
+  if (samples_.empty() && settings_.empty()) {
+    outcome.refusal = "none of the given inputs suits this check, and none may be generated";
+    return outcome;
   }
   if (outcome.ran.empty() && outcome.refusal.empty()) {
     outcome.refusal =

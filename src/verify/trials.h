@@ -21,6 +21,9 @@ struct Trial {
   std::string broken_name = {};
 };
 
+/// The user's samples, each completed by what is given for all of them.
+std::vector<GivenInputs> samples_of(const Model& model, const Options& options);
+
 /// Chooses the inputs on which a model is compared with another.
 class Trials {
  public:

@@ -273,3 +273,17 @@ def test_a_tensor_input_takes_nothing_else(proto, value):
 def test_an_unknown_operator_is_unsupported():
     with pytest.raises(UnsupportedError, match="Mystery"):
         onnx_rewrite.run(model_of("g (float[3] x) => (float[3] y) { y = vendor.Mystery(x) }"))
+
+
+def test_samples_and_ranges_are_keywords(proto):
+    sample = {"x": np.ones([3, 2, 11], np.float32)}
+    result = onnx_rewrite.rewrite(proto, test_data=sample, only_test_data=True)
+    assert result.verification.runs == ["x [3,2,11]"]
+    assert result.verification.output_error < 1e-6
+    assert result.file_checked
+    with pytest.raises(onnx_rewrite.InputError, match="no range"):
+        onnx_rewrite.diff(proto, result.model, test_ranges={"*": (2, 1)})
+
+
+def test_exact_leaves_a_batch_norm(proto):
+    assert "BatchNormalization" in onnx_rewrite.rewrite(proto, exact=True).after.operators

@@ -6,6 +6,7 @@
 #include "passes/builtin_rules.h"
 #include "passes/simplify.h"
 #include "rewrite/rules/rule.h"
+#include "verify/lock_step.h"
 #include "verify/verifier.h"
 
 namespace onnx_rewrite {
@@ -16,6 +17,17 @@ Strings sorted_operators(const Model& model) {
   for (const Node* node : all_nodes(model)) operators.push_back(node->op_type);
   std::ranges::sort(operators);
   return operators;
+}
+
+void expect_same_bits(const Model& original, const Model& rewritten) {
+  const Data inputs = verify::seeded_inputs(original, {}, 0);
+  const Data expected = verify::run_alone(original, inputs, 0);
+  const Data actual = verify::run_alone(rewritten, inputs, 0);
+  const verify::Tolerance none = {0.0, 0.0};
+  for (size_t index = 0; index < expected.size(); ++index) {
+    CHECK(verify::compare(expected[index], actual[index], verify::Strictness::Local, none)
+              .difference == "");
+  }
 }
 
 void run_example(const rewrite::Rule& rule, const rewrite::Example& example,
@@ -35,6 +47,7 @@ void run_example(const rewrite::Rule& rule, const rewrite::Example& example,
       verify::Verifier(original, {}).check(rewritten, simplified.journal);
   INFO((findings.fault ? findings.fault->description : std::string()));
   CHECK(findings.report.verdict == verify::Verdict::Verified);
+  if (rule.exactness == rewrite::Exactness::Exact) expect_same_bits(original, rewritten);
 }
 
 void run_examples(const passes::RuleFile& file, passes::Catalog& catalog,
@@ -43,6 +56,7 @@ void run_examples(const passes::RuleFile& file, passes::Catalog& catalog,
     INFO(rule.name);
     CHECK_NOTHROW(rewrite::check_against_standard(rule));
     CHECK(rule.description.ends_with('.'));
+    CHECK(rule.exactness.has_value());
     CHECK(std::ranges::count(rule.examples, true, &rewrite::Example::fires) > 0);
     CHECK(std::ranges::count(rule.examples, false, &rewrite::Example::fires) > 0);
     catalog.select({rule.name}, {});
