@@ -389,4 +389,11 @@ Data run_alone(const Model& model, const Data& inputs, uint64_t seed, const Watc
   return outputs;
 }
 
+void expect_to_run(const Model& model, const Data& inputs, uint64_t seed) {
+  Planner planner(model, model, {});
+  const RunSettings settings = {.seed = seed, .improvise = true};
+  LockStep(planner, inputs, settings)
+      .execute(planner.plan(model.graph.get(), nullptr), inputs, {}, true);
+}
+
 }  // namespace onnx_rewrite::verify

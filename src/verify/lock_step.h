@@ -82,5 +82,7 @@ RunRecord run_in_lock_step(Planner& planner, const Data& inputs, const RunSettin
 /// Runs one model within the verifier's limits, with stand-ins for random and unknown operators.
 /// Throws Error if it fails, and Unsupported if an output is beyond those limits.
 Data run_alone(const Model& model, const Data& inputs, uint64_t seed, const Watcher& watcher = {});
+/// Throws likewise, but saves time by stubbing large products, which may be what makes it fail.
+void expect_to_run(const Model& model, const Data& inputs, uint64_t seed);
 
 }  // namespace onnx_rewrite::verify

@@ -278,8 +278,9 @@ class Planner::Builder {
     }
     absl::flat_hash_set<const Node*> needed = edited_inside_;
     for (Step& step : std::views::reverse(plan_.steps)) {
-      step.may_improvise = step.twin != nullptr && !stand_ins.contains(step.twin) &&
-                           !constant_nodes_.contains(step.node);
+      const bool is_unchanged =
+          plan_.rewritten == nullptr || (step.twin != nullptr && !stand_ins.contains(step.twin));
+      step.may_improvise = is_unchanged && !constant_nodes_.contains(step.node);
       step.matters = step.kind == Step::Kind::Compare || needed.contains(step.node) ||
                      needed.contains(step.twin);
       if (!step.matters) continue;

@@ -119,6 +119,15 @@ std::vector<SizeSpace> spaces_with_a_sum(const SizeSpace& named) {
   return spaces;
 }
 
+/// `spaces`, with the sums after the first.
+std::vector<SizeSpace> likely_spaces(const Model& model, const GivenInputs& given,
+                                     const std::vector<SizeSpace>& spaces) {
+  std::vector<SizeSpace> likely = spaces_with_a_sum({model, given, Grouping::ByNameOrPosition});
+  likely.insert(likely.begin(), spaces.front());
+  likely.insert(likely.end(), spaces.begin() + 1, spaces.end());
+  return likely;
+}
+
 /// Variables that came out equal, and not as 1, are taken to be tied.
 void tie_equal_variables(SizeSpace& space, Ints& point) {
   for (size_t index = point.size(); index-- > 0;) {
@@ -229,10 +238,7 @@ WorkingSizes find_working_sizes(const Model& model, Sketcher& sketcher, const Gi
     }
   };
 
-  std::vector<SizeSpace> likely = spaces_with_a_sum({model, given, Grouping::ByNameOrPosition});
-  likely.insert(likely.begin(), spaces.front());
-  likely.insert(likely.end(), spaces.begin() + 1, spaces.end());
-  look_at(likely, ladder);
+  look_at(likely_spaces(model, given, spaces), ladder);
   look_at(spaces, usual_squares);
 
   for (SizeSpace space : spaces) {
@@ -252,6 +258,18 @@ WorkingSizes find_working_sizes(const Model& model, Sketcher& sketcher, const Gi
   if (found) return std::move(*found);
   const SizeSpace& space = spaces.front();
   return {space, {spread(space, 32, 1), square(space, 224, 1), spread(space, 1, 2)}, false};
+}
+
+std::vector<WorkingSizes> find_tied_sizes(const Model& model, Sketcher& sketcher,
+                                          const GivenInputs& given) {
+  const std::vector<SizeSpace> likely = likely_spaces(model, given, spaces_of(model, given));
+  Search search(sketcher, given);
+  std::vector<WorkingSizes> found;
+  for (const SizeSpace& space : std::span(likely).subspan(1)) {
+    std::vector<Ints> points = search.rank(space, ladder(space, 2));
+    if (!points.empty()) found.push_back({space, {std::move(points.front())}, true});
+  }
+  return found;
 }
 
 std::vector<Ints> points_unlike(const SizeSpace& space, const Ints& base) {

@@ -18,6 +18,11 @@ struct WorkingSizes {
 
 WorkingSizes find_working_sizes(const Model& model, Sketcher& sketcher, const GivenInputs& given);
 
+/// Every likely way to tie the axes together under which the model seems to run. A constraint that
+/// only a real run shows, such as an index into a mask, may leave just one of them.
+std::vector<WorkingSizes> find_tied_sizes(const Model& model, Sketcher& sketcher,
+                                          const GivenInputs& given);
+
 /// Points that differ from `base` in as many ways as they can at about its cost, the best first.
 /// The model may not run at them.
 std::vector<Ints> points_unlike(const SizeSpace& space, const Ints& base);

@@ -191,6 +191,20 @@ Trials::Outcome Trials::attempt_essential(const Attempt& attempt) {
 
 /// Gives the first refusal, unless a trial ran.
 std::string Trials::attempt_first(Setting& setting, const Attempt& attempt, Outcome& outcome) {
+  std::string refusal = attempt_points(setting, attempt, outcome);
+  if (refusal.empty() || !setting.working.found || met_a_limit_) return refusal;
+  for (WorkingSizes& tied : find_tied_sizes(model_, sketcher_, setting.given)) {
+    Setting other = {setting.given, std::move(tied)};
+    other.is_users = setting.is_users;
+    if (!attempt_points(other, attempt, outcome).empty()) continue;
+    setting = std::move(other);
+    return {};
+  }
+  return refusal;
+}
+
+/// The same within the setting's own space of sizes.
+std::string Trials::attempt_points(Setting& setting, const Attempt& attempt, Outcome& outcome) {
   const bool draws_values = has_input(model_, [&](const Value* input) {
     return !input->data && !setting.given.data.contains(input->name);
   });

@@ -73,6 +73,7 @@ class Trials {
 
   Setting setting_for(GivenInputs given);
   std::string attempt_first(Setting& setting, const Attempt& attempt, Outcome& outcome);
+  std::string attempt_points(Setting& setting, const Attempt& attempt, Outcome& outcome);
   void attempt_second(const Setting& setting, const Attempt& attempt, Outcome& outcome);
   void add_empty_axes(const Setting& setting, std::vector<Trial>& trials);
   void add_other_sizes(const Setting& setting, std::vector<Trial>& trials) const;

@@ -272,13 +272,16 @@ class Verifier::Session {
     size_t runs = 0;
     size_t refusals = 0;
     for (const auto& [elements, fault] : order) {
-      if (is_settled() || runs == kMaxConfirmations) return;
+      if (findings_.fault || runs == kMaxConfirmations) return;
+      // All names that must go are found in one round, since each round simplifies anew.
+      const std::string& name = fault->trial.broken_name;
+      if (is_settled() && (!relies_on(name) || findings_.broken_names.contains(name))) continue;
       if (refusals == kMaxRefusals) {
         doubts_.insert("if the original runs there, the result differs " + fault->description);
         findings_.report.remedies.insert(Remedy::Shape);
         return;
       }
-      if (elements > kConfirmableElements) {
+      if (elements > kConfirmableElements || (relies_on(name) && original_takes(fault->trial))) {
         note(*fault);
       } else if (attempt(fault->trial)) {
         ++runs;
@@ -340,6 +343,13 @@ class Verifier::Session {
                      static_cast<double>(work_of_one) * std::max(elements / base_elements, 1.0),
                      kExtraWork);
     }
+  }
+
+  bool original_takes(const Trial& trial) {
+    const auto run = [&](const Trial& own, const Data& inputs) {
+      expect_to_run(original_, inputs, own.draw.seed);
+    };
+    return trials_.try_once(trial, run).empty();
   }
 
   /// False if the original does not take the trial.

@@ -131,7 +131,8 @@ def test_verify_levels(report, tmp_path, out):
         """g (float[64] x) => (bool[64] y) {
              s = Sinh(x)  c = Cosh(x)  q = Div(s, c)  t = Tanh(x)  y = Equal(q, t) }""",
     )
-    rules = ["--rules", write_rules(tmp_path / "r", tanh="Div(Sinh(x), Cosh(x)) => Tanh(x)")]
+    rule = "Div(Sinh(x), Cosh(x)) => Tanh(x)"
+    rules = ["--rules", write_rules(tmp_path / "r", kind="exact rule", tanh=rule)]
     assert report(model, *rules, "--verify", "none")["verification"] is None
     assert report(model, *rules, "--verify", "default")["verification"]["rejected"] == []
     # The rule is right up to rounding, which the Equal turns into another output.

@@ -107,8 +107,8 @@ def test_diff_takes_the_same_flags(tool, pixels, wrong, out, tmp_path):
         return json.loads(tool("diff", pixels, out, "--json", *flags, status=None).stdout)["verdict"]
 
     assert verdict() == "matching_outputs"
-    assert verdict("--test-range", "*:0,255") == "different_outputs"
-    assert verdict("--test-data", tmp_path / "bright.npz", "--only-test-data") == "different_outputs"
+    assert verdict("--test-range", "*:0,255") == "different_behaviour"
+    assert verdict("--test-data", tmp_path / "bright.npz", "--only-test-data") == "different_behaviour"
 
 
 def test_half_precision_goes_by_the_range(report, tmp_path):

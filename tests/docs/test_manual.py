@@ -24,7 +24,7 @@ def test_the_readmes_run_prints_what_it_shows(tool, tmp_path):
 
     # The last digits of the error depend on the processor's vector units.
     def without_error(text):
-        return re.sub(r"largest error \S+", "largest error", text)
+        return re.sub(r"largest error (is )?\S+", "largest error", text)
 
     assert without_error(printed) == without_error(shown[2])
 

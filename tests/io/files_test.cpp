@@ -361,7 +361,7 @@ TEST_CASE(".npy files in Fortran order and big-endian are read, and broken ones 
   for (size_t size = 0; size < file.size(); ++size)
     CHECK_THROWS_AS(load(file.substr(0, size)), Error);
   CHECK_THROWS_WITH(load(npy("{'descr': '|O', 'fortran_order': False, 'shape': ()}", "")),
-                    Contains("\"|O\" is not supported"));
+                    Contains("pickled Python objects"));
   CHECK_THROWS_WITH(load(npy("{'descr': '<f4', 'fortran_order': False, 'shape': (-1,)}", "")),
                     Contains("negative size"));
   CHECK_THROWS_WITH(load(npy("{'descr': '<f4', 'shape': (1", "")), Contains("header is damaged"));

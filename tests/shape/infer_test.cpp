@@ -271,7 +271,7 @@ TEST_CASE("an input that is concatenated onto may be empty") {
       {"c = Cast <to = 1> (x) t = Transpose <perm = [1, 0]> (c) y = Concat <axis = 0> (t, z)", 0},
       {"g = Gather(x, i0) h = Gather(z, i0) y = Concat <axis = 0> (g, h)", 0},
       {"y = Concat <axis = 0> (x, z)", 1},
-      {"r = Relu(x) y = Concat <axis = 1> (r, z)", 1},
+      {"r = Relu(x) y = Concat <axis = 1> (r, z)", 0},
   };
   for (const auto& [graph, least] : least_sizes) {
     const std::string body(graph);

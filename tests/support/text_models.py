@@ -18,9 +18,9 @@ def write_model(path, text, opset=18):
     return path
 
 
-def write_rules(path, **rules):
+def write_rules(path, *, kind="rule", **rules):
     """Each keyword is a rule's name, and its value the rule's pattern and replacement."""
-    blocks = [f"# A rule under test.\nrule {name}:\n    {body}\n" for name, body in rules.items()]
+    blocks = [f"# A rule under test.\n{kind} {name}:\n    {body}\n" for name, body in rules.items()]
     path.write_text("\n".join([RULES_HEADER, *blocks]))
     return path
 

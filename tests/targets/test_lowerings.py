@@ -197,5 +197,5 @@ def test_every_lowering_has_a_case_or_examples(tool):
     rows = [line.split() for line in tool("--list-passes").stdout.splitlines()]
     folder = Path(__file__).parents[2] / "patterns" / "lowering"
     text = "".join(path.read_text() for path in folder.glob("*.rules"))
-    rules = re.findall(r"^rule (\w+):", text, re.MULTILINE)
+    rules = re.findall(r"^\w*exact rule (\w+):", text, re.MULTILINE)
     assert sorted(row[0] for row in rows if row[1] == "lowering") == sorted([*CASES, *rules])

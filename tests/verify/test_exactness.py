@@ -63,8 +63,7 @@ def test_the_verifier_catches_a_moved_floor_without_the_guard(
     rewrite, ort_session, tmp_path, scaling, rule
 ):
     # A rule that claims to be exact gets past the guard.
-    rules = write_rules(tmp_path / "wrong.rules", wrong=rule)
-    rules.write_text(rules.read_text().replace("rule wrong", "exact rule wrong"))
+    rules = write_rules(tmp_path / "wrong.rules", kind="exact rule", wrong=rule)
     model = sized(scaling, STEPS["Floor"])
     assert "wrong" in rewrite(model, "--rules", rules, "--verify", "none").report["rewrites"]
 

@@ -38,8 +38,7 @@ def test_a_comparison_that_no_size_can_fail_goes(rewrite):
 
 
 def test_the_verifier_tries_an_axis_empty_that_the_model_tests(rewrite, tmp_path):
-    rules = write_rules(tmp_path / "wrong.rules", wrong="Where(_, a, _) => a")
-    rules.write_text(rules.read_text().replace("rule wrong", "exact rule wrong"))
+    rules = write_rules(tmp_path / "wrong.rules", kind="exact rule", wrong="Where(_, a, _) => a")
     [rejection] = rewrite(counting(EMPTY_TESTS["where"]), "--rules", rules).report["verification"][
         "rejected"
     ]
@@ -62,6 +61,16 @@ def test_an_axis_named_by_a_formula_gets_its_size(rewrite):
 
 def test_an_axis_with_any_name_is_solved_for(rewrite):
     assert rewrite(decoder("total"), "--strict").verdict == "verified"
+
+
+def test_a_tie_that_only_a_run_shows_is_found(rewrite):
+    model = model_of(
+        """g (float[new] x, float[total] mask, float[past] cache) => (float[?] y)
+           <int64 zero = {0}, int64 one = {1}> {
+             all = Concat<axis = 0>(cache, x)  n = Size(all)  at = Range(zero, n, one)
+             seen = Gather(mask, at)  same = Identity(seen)  y = Mul(same, all) }"""
+    )
+    assert rewrite(model, "--strict").verdict == "verified"
 
 
 @pytest.mark.parametrize(
@@ -100,8 +109,9 @@ def test_each_setting_of_a_switch_gets_sizes_of_its_own(rewrite):
 
 def test_a_failure_that_becomes_an_answer_is_named(rewrite):
     model = model_of(
-        """g (float[2,length,4] x) => (float[2,length,4] y) <int64[3] baked = {2, 8, 4}> {
-             same = Reshape(x, baked)  s = Shape(x)  back = Reshape(same, s)  y = Relu(back) }"""
+        """g (float[2,length,4] x) => (float[2,length,4] y) <int64[2] baked = {16, 4}> {
+             flat = Reshape(x, baked)  s = Shape(flat)  zeros = ConstantOfShape(s)
+             sum = ReduceSum<keepdims = 0>(zeros)  y = Add(x, sum) }"""
     )
     result = rewrite(model)
     assert result.verdict == "partly_verified"

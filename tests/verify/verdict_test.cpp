@@ -60,11 +60,14 @@ TEST_CASE("a mask does not hide an error beside it") {
   }
 }
 
-TEST_CASE("rounding does not pile up and flip a choice, unless the models run freely") {
+TEST_CASE("a choice that rounding flips is no wrong value, but shows when the models run freely") {
   const std::string model = R"(g (float[64] x) => (bool[64] y) <float a = {0.1}, float b = {0.7}> {
     t = Mul(x, a)  u = Mul(t, b)  v = Mul(x, a)  w = Mul(v, b)  y = Equal(u, w) })";
   const Edit regroup = {"u", "ab = Mul(a, b) r = Mul(x, ab)"};
-  expect_verified(model, {regroup});
+  const verify::Report report = verify_edits(model, {regroup});
+  CHECK(report.rejected.empty());
+  CHECK(report.verdict == Verdict::PartlyVerified);
+  CHECK(report.reasons.at(0).find("drift apart") != std::string::npos);
   CHECK(verify_edits(model, {regroup}, {.free_running = true}).rejected.size() == 1);
 }
 
