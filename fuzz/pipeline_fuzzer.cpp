@@ -7,8 +7,8 @@
 #include "fuzz/harness.h"
 #include "io/model_file.h"
 #include "ir/clone.h"
-#include "ops/parallel.h"
-#include "passes/surgery/convert_opset.h"
+#include "support/parallel.h"
+#include "passes/opset/convert_opset.h"
 #include "tests/support/scratch_folder.h"
 
 using namespace onnx_rewrite;
@@ -42,7 +42,7 @@ void fit_wonnx_or_opencv(Model model, bool is_wonnx) {
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static const testing::ScratchFolder kFolder;
   static const passes::Catalog kCatalog;
-  ops::set_thread_count(1);
+  set_thread_count(1);
   return fuzz::run(data, size, [](std::string_view contents) {
     const Model model = io::load_model(kFolder.write("in.onnx", contents)).model;
     const auto simplify = [](Model& copy, const verify::Constraints& constraints) {

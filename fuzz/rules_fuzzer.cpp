@@ -4,7 +4,7 @@
 #include <array>
 
 #include "fuzz/harness.h"
-#include "rewrite/rules/rule.h"
+#include "rules/rule.h"
 
 using namespace onnx_rewrite;
 
@@ -22,12 +22,12 @@ bool is_small(const rewrite::ExampleInput& input) {
 
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   return fuzz::run(data, size, [](std::string_view text) {
-    for (const rewrite::Rule& rule : rewrite::parse_rules(text, "fuzzed.rules")) {
-      rewrite::check_against_standard(rule);
-      const rewrite::Rewrite applied = rewrite::as_rewrite(rule);
-      for (const rewrite::Example& example : rule.examples) {
+    for (const rules::Rule& rule : rules::parse_rules(text, "fuzzed.rules")) {
+      rules::check_against_standard(rule);
+      const rewrite::Rewrite applied = rules::as_rewrite(rule);
+      for (const rules::Example& example : rule.examples) {
         if (!std::ranges::all_of(example.inputs, is_small)) continue;
-        Model model = rewrite::build_example(example);
+        Model model = rules::build_example(example);
         rewrite::Rewriter rewriter(model, {});
         rewrite::run_to_fixed_point(rewriter, std::array{&applied}, {}, {});
       }

@@ -3,8 +3,8 @@
 #include <functional>
 #include <span>
 
-#include "api/rewrite.h"
-#include "api/version.h"
+#include "pipeline/rewrite.h"
+#include "support/version.h"
 #include "ir/error.h"
 #include "report/rewrite_views.h"
 

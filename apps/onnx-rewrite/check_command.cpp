@@ -1,8 +1,8 @@
 #include <CLI/CLI.hpp>
 #include <memory>
 
-#include "api/check.h"
-#include "api/version.h"
+#include "pipeline/check.h"
+#include "support/version.h"
 #include "apps/onnx-rewrite/arguments.h"
 #include "apps/onnx-rewrite/commands.h"
 #include "apps/onnx-rewrite/console.h"

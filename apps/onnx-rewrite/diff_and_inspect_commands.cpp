@@ -5,10 +5,10 @@
 #include <cstdlib>
 #include <memory>
 
-#include "api/diff.h"
+#include "pipeline/diff.h"
 #include "api/files_read.h"
-#include "api/inspect.h"
-#include "api/version.h"
+#include "pipeline/inspect.h"
+#include "support/version.h"
 #include "apps/onnx-rewrite/arguments.h"
 #include "apps/onnx-rewrite/commands.h"
 #include "apps/onnx-rewrite/console.h"

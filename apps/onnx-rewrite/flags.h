@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "api/check.h"
+#include "pipeline/check.h"
 #include "io/files_read.h"
 #include "io/model_file.h"
 #include "io/output_file.h"

@@ -4,8 +4,8 @@
 #include <array>
 #include <charconv>
 
-#include "api/inspect.h"
-#include "api/peer_passes.h"
+#include "pipeline/inspect.h"
+#include "compat/peer_passes.h"
 #include "apps/onnx-rewrite/arguments.h"
 #include "apps/onnx-rewrite/flags.h"
 #include "schema/schema.h"

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "api/rewrite.h"
+#include "pipeline/rewrite.h"
 #include "apps/onnx-rewrite/commands.h"
 
 namespace onnx_rewrite::app {

@@ -10,7 +10,7 @@
 #include <sys/mman.h>
 #endif
 
-#include "api/version.h"
+#include "support/version.h"
 #include "apps/onnx-rewrite/commands.h"
 #include "apps/onnx-rewrite/console.h"
 #include "apps/onnx-rewrite/peer_flags.h"

@@ -2,8 +2,8 @@
 #include <memory>
 
 #include "api/files_read.h"
-#include "api/rewrite.h"
-#include "api/version.h"
+#include "pipeline/rewrite.h"
+#include "support/version.h"
 #include "apps/onnx-rewrite/arguments.h"
 #include "apps/onnx-rewrite/commands.h"
 #include "apps/onnx-rewrite/console.h"

@@ -4,7 +4,7 @@
 #include <array>
 #include <memory>
 
-#include "api/run.h"
+#include "pipeline/run.h"
 #include "apps/onnx-rewrite/arguments.h"
 #include "apps/onnx-rewrite/commands.h"
 #include "apps/onnx-rewrite/console.h"

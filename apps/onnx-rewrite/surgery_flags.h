@@ -2,7 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
-#include "api/rewrite.h"
+#include "pipeline/rewrite.h"
 #include "apps/onnx-rewrite/flags.h"
 
 namespace onnx_rewrite::app {

@@ -4,11 +4,11 @@
 
 #include <string_view>
 
-#include "api/check.h"
-#include "api/diff.h"
-#include "api/inspect.h"
-#include "api/rewrite.h"
-#include "api/run.h"
+#include "pipeline/check.h"
+#include "pipeline/diff.h"
+#include "pipeline/inspect.h"
+#include "pipeline/rewrite.h"
+#include "pipeline/run.h"
 
 // Between the library's types and the plain Python values that _native.pyi describes.
 

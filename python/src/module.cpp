@@ -5,10 +5,10 @@
 
 #include <cstdio>
 
-#include "api/peer_passes.h"
-#include "api/version.h"
+#include "compat/peer_passes.h"
+#include "support/version.h"
 #include "apps/onnx-rewrite/commands.h"
-#include "io/file_error.h"
+#include "support/file_error.h"
 #include "python/src/conversion.h"
 #include "report/printable.h"
 #include "report/rewrite_views.h"
@@ -111,7 +111,7 @@ int run_program(const std::vector<nb::bytes>& given) {
 }
 
 void raise_in_python(const Error& error) {
-  if (const auto* refusal = dynamic_cast<const io::FileError*>(&error)) {
+  if (const auto* refusal = dynamic_cast<const FileError*>(&error)) {
     const nb::object path = nb::steal(PyUnicode_DecodeFSDefault(refusal->path.c_str()));
     errno = refusal->code;
     PyErr_SetFromErrnoWithFilenameObject(PyExc_OSError, path.ptr());

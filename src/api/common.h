@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "ir/error.h"
-#include "passes/simplify.h"
+#include "passes/simplify/simplify.h"
 #include "report/rewrite_result.h"
 #include "verify/guard.h"
 

@@ -1,4 +1,4 @@
-#include "api/rewrite.h"
+#include "pipeline/rewrite.h"
 
 namespace onnx_rewrite {
 namespace {

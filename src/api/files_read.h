@@ -5,10 +5,10 @@
 #include <map>
 #include <string>
 
-#include "api/check.h"
-#include "api/diff.h"
-#include "api/rewrite.h"
-#include "api/test_data.h"
+#include "pipeline/check.h"
+#include "pipeline/diff.h"
+#include "pipeline/rewrite.h"
+#include "verify/inputs/test_data.h"
 #include "io/files_read.h"
 
 // What the commands read besides their models.

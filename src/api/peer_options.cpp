@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "api/peer_passes.h"
+#include "compat/peer_passes.h"
 #include "ir/error.h"
 #include "rewrite/folding.h"
 

@@ -3,8 +3,8 @@
 #include <set>
 #include <string>
 
-#include "api/rewrite.h"
-#include "passes/catalog.h"
+#include "pipeline/rewrite.h"
+#include "passes/simplify/catalog.h"
 
 // The steps of a rewrite that exist to honour options of onnxsim and onnxslim.
 

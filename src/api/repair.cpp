@@ -4,9 +4,9 @@
 #include <array>
 
 #include "ir/error.h"
-#include "passes/repairs/lift_opset.h"
-#include "passes/repairs/rename_identifiers.h"
-#include "passes/repairs/repair_split_sizes.h"
+#include "passes/opset/lift_opset.h"
+#include "passes/interface/rename_identifiers.h"
+#include "passes/repair/repair_split_sizes.h"
 #include "shape/infer.h"
 #include "verify/free_run.h"
 

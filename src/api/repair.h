@@ -4,10 +4,10 @@
 #include <optional>
 #include <string_view>
 
-#include "api/rewrite.h"
+#include "pipeline/rewrite.h"
 #include "ir/model.h"
-#include "passes/catalog.h"
-#include "passes/repairs/dynamic_batch.h"
+#include "passes/simplify/catalog.h"
+#include "passes/axes/dynamic_batch.h"
 #include "verify/options.h"
 #include "verify/per_sample.h"
 

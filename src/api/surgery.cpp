@@ -2,21 +2,21 @@
 
 #include <algorithm>
 
-#include "api/dtype.h"
-#include "api/input_shapes.h"
-#include "passes/surgery/convert_opset.h"
-#include "passes/surgery/cut.h"
+#include "passes/precision/search.h"
+#include "passes/interface/input_shapes.h"
+#include "passes/opset/convert_opset.h"
+#include "passes/interface/cut.h"
 #include "report/phrases.h"
 #include "verify/verifier.h"
 
 namespace onnx_rewrite {
 namespace {
 
-std::vector<passes::Border> borders_at(const std::vector<CutPoint>& points) {
-  std::vector<passes::Border> borders;
-  borders.reserve(points.size());
-  for (const CutPoint& point : points) borders.push_back({point.name, point.type});
-  return borders;
+std::vector<passes::CutValue> borders_at(const std::vector<CutPoint>& points) {
+  std::vector<passes::CutValue> cut_values;
+  cut_values.reserve(points.size());
+  for (const CutPoint& point : points) cut_values.push_back({point.name, point.type});
+  return cut_values;
 }
 
 bool has_axis(const Graph& graph, const std::string& name) {
@@ -61,7 +61,7 @@ void Surgeon::cut_and_declare_shapes(Model& model) {
     declare_input_shapes(model, options_);
     return;
   }
-  // Sizes that are settled before the cut carry over to the new border.
+  // Sizes that are settled before the cut carry over to the new interface.
   const Graph& graph = *model.graph;
   RewriteOptions later = options_;
   declare_input_shapes(model, take_shapes_for(graph, later));

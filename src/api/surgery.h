@@ -3,13 +3,13 @@
 #include <functional>
 #include <optional>
 
-#include "api/rewrite.h"
+#include "pipeline/rewrite.h"
 #include "ir/model.h"
 #include "verify/options.h"
 
 namespace onnx_rewrite {
 
-/// The stages that give a model another border, opset or element type, each with its own check.
+/// The stages that give a model another interface, opset or element type, each with its own check.
 class Surgeon {
  public:
   using VerifyOptions = std::function<verify::Options(const Model&)>;

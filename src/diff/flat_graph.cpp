@@ -51,10 +51,10 @@ Hash digest(const std::vector<T>& items) {
 }
 
 Hash digest(const Tensor& tensor) {
-  const Hash outline = mix(tensor.type(), digest(tensor.sizes()));
-  if (tensor.type() == DataType::String) return mix(outline, digest(tensor.strings()));
+  const Hash concrete = mix(tensor.type(), digest(tensor.sizes()));
+  if (tensor.type() == DataType::String) return mix(concrete, digest(tensor.strings()));
   const Tensor loaded = tensor.load();
-  return mix(outline, XXH3_64bits(loaded.bytes().data(), loaded.byte_size()));
+  return mix(concrete, XXH3_64bits(loaded.bytes().data(), loaded.byte_size()));
 }
 
 Hash digest(const std::optional<io::SparseTensor>& sparse, const std::string& serialized) {
@@ -78,9 +78,9 @@ Attributes signature_of(const Function& function) {
   return signature;
 }
 
-class Builder {
+class FlatBuilder {
  public:
-  Builder(const Model& model, FlatGraph& flat) : model_(model), flat_(flat) {}
+  FlatBuilder(const Model& model, FlatGraph& flat) : model_(model), flat_(flat) {}
 
   void add_vertices() {
     flat_.definers.assign(*model_.last_id + 1, kNone);
@@ -291,7 +291,7 @@ uint64_t digest_of(const Attribute& attribute) {
 
 FlatGraph::FlatGraph(const Model& model, const std::vector<uint64_t>& input_kinds,
                      const std::vector<uint64_t>& output_kinds) {
-  Builder builder(model, *this);
+  FlatBuilder builder(model, *this);
   builder.add_vertices();
   builder.connect();
   for (Vertex& vertex : vertices) {

@@ -83,10 +83,10 @@ std::string name_of(const Node& node) {
 
 std::string contents_of(const Tensor& tensor) {
   const DataType type = tensor.type();
-  std::string outline = describe(tensor);
+  std::string concrete = describe(tensor);
   if (tensor.rank() > 1 ||
       tensor.count() > (is_float(type) ? kMaxShownFloats : kMaxShownIntegers)) {
-    return outline;
+    return concrete;
   }
   if (type == DataType::String) return elements_of(tensor, tensor.strings());
   if (type == DataType::Int64) return elements_of(tensor, ops::to_ints(tensor));
@@ -100,7 +100,7 @@ std::string contents_of(const Tensor& tensor) {
   } else if ((is_integer(type) && type != DataType::Uint64) || type == DataType::Bool) {
     elements = elements_of(tensor, ops::to_ints(tensor));
   } else {
-    return outline;
+    return concrete;
   }
   return type == DataType::Float ? elements : fmt::format("{}({})", name_of(type), elements);
 }

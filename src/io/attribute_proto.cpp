@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "io/context.h"
+#include "support/context.h"
 #include "io/proto.h"
 
 namespace onnx_rewrite::io {

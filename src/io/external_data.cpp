@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "io/context.h"
-#include "io/file_error.h"
-#include "io/mix_ups.h"
+#include "support/context.h"
+#include "support/file_error.h"
+#include "io/wrong_formats.h"
 
 namespace onnx_rewrite::io {
 namespace {

@@ -1,6 +1,6 @@
 #include "io/files_read.h"
 
-#include "io/context.h"
+#include "support/context.h"
 
 namespace onnx_rewrite::io {
 namespace {

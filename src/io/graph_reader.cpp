@@ -5,7 +5,7 @@
 #include <set>
 #include <unordered_set>
 
-#include "io/context.h"
+#include "support/context.h"
 #include "io/limits.h"
 #include "io/proto.h"
 #include "ir/order.h"

@@ -10,7 +10,7 @@
 #include <cerrno>
 #include <system_error>
 
-#include "io/file_error.h"
+#include "support/file_error.h"
 #include "ir/error.h"
 
 namespace onnx_rewrite::io {

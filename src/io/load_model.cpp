@@ -3,10 +3,10 @@
 #include <climits>
 #include <set>
 
-#include "io/context.h"
-#include "io/flaws.h"
+#include "support/context.h"
+#include "io/structural_errors.h"
 #include "io/limits.h"
-#include "io/mix_ups.h"
+#include "io/wrong_formats.h"
 #include "io/model_file.h"
 #include "io/model_notes.h"
 #include "io/proto.h"

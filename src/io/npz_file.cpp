@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "io/context.h"
+#include "support/context.h"
 #include "io/input_file.h"
 #include "io/npy_format.h"
 #include "ir/error.h"

@@ -8,7 +8,7 @@
 #include <random>
 #include <utility>
 
-#include "io/file_error.h"
+#include "support/file_error.h"
 #include "ir/error.h"
 
 namespace onnx_rewrite::io {

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <string_view>
 
-#include "io/interrupts.h"
+#include "support/interrupts.h"
 #include "io/rope.h"
 
 namespace onnx_rewrite::io {

@@ -10,9 +10,9 @@
 #include <map>
 #include <string_view>
 
-#include "io/context.h"
-#include "io/file_error.h"
-#include "io/interrupts.h"
+#include "support/context.h"
+#include "support/file_error.h"
+#include "support/interrupts.h"
 #include "io/proto.h"
 
 namespace onnx_rewrite::io {
@@ -111,11 +111,11 @@ void expect_tensors(const Model& loaded, const EncodedModel& encoded, const Weig
     };
     // Namesakes are mostly in the same order on both sides, so this seldom takes a second step.
     auto match = unclaimed.lower_bound(wanted.name);
-    const auto is_namesake = [&] {
+    const auto has_same_id = [&] {
       return match != unclaimed.end() && match->first == wanted.name;
     };
-    while (is_namesake() && !is_wanted(*match->second)) ++match;
-    if (!is_namesake()) fail("tensor \"{}\" is not what was to be written", wanted.name);
+    while (has_same_id() && !is_wanted(*match->second)) ++match;
+    if (!has_same_id()) fail("tensor \"{}\" is not what was to be written", wanted.name);
     unclaimed.erase(match);
   }
 }

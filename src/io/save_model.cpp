@@ -1,8 +1,8 @@
 #include <climits>
 
-#include "io/context.h"
+#include "support/context.h"
 #include "io/files_read.h"
-#include "io/folder_lock.h"
+#include "support/folder_lock.h"
 #include "io/model_file.h"
 #include "io/output_file.h"
 #include "io/proto.h"

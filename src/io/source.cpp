@@ -5,7 +5,7 @@
 
 #include <cerrno>
 
-#include "io/file_error.h"
+#include "support/file_error.h"
 #include "io/input_file.h"
 
 namespace onnx_rewrite::io {

@@ -2,7 +2,7 @@
 
 #include <climits>
 
-#include "io/context.h"
+#include "support/context.h"
 #include "io/npy_format.h"
 #include "io/output_file.h"
 #include "io/proto.h"

@@ -5,7 +5,7 @@
 #include <charconv>
 #include <cstring>
 
-#include "io/context.h"
+#include "support/context.h"
 #include "io/proto.h"
 #include "ir/error.h"
 

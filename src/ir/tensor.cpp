@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "ir/error.h"
-#include "ir/memory_limit.h"
+#include "support/memory_limit.h"
 #include "ir/tensor_cap.h"
 #include "ir/tensor_parts.h"
 

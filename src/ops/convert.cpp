@@ -12,7 +12,7 @@
 
 #include "ir/error.h"
 #include "ops/math/small_float.h"
-#include "ops/parallel.h"
+#include "support/parallel.h"
 
 // Elements pass, a block at a time, through a type that holds every value of the source exactly:
 // float, double, int64_t or uint64_t. So each is rounded once, and no pair of types needs a loop.

@@ -1,7 +1,7 @@
 #include "ops/loading.h"
 
 #include "ir/tensor_parts.h"
-#include "ops/parallel.h"
+#include "support/parallel.h"
 
 namespace onnx_rewrite::ops {
 namespace {

@@ -25,14 +25,14 @@ Json or_null(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
 
-Json json_of(const diff::Change& change) {
+Json as_json(const diff::Change& change) {
   return {{"kind", change.kind},
           {"name", change.name},
           {"before", or_null(change.before)},
           {"after", or_null(change.after)}};
 }
 
-Json json_of(const diff::WeightChange& weight) {
+Json as_json(const diff::WeightChange& weight) {
   return {{"before", or_null(weight.before)},
           {"after", or_null(weight.after)},
           {"type", weight.type},
@@ -42,7 +42,7 @@ Json json_of(const diff::WeightChange& weight) {
           {"relative_change", or_null(weight.relative_change)}};
 }
 
-Json json_of(const OutputComparison& output) {
+Json as_json(const OutputComparison& output) {
   const bool matches = output.difference.empty();
   return {{"name", output.name},
           {"matches", matches},
@@ -50,7 +50,7 @@ Json json_of(const OutputComparison& output) {
           {"difference", matches ? Json() : Json(output.difference)}};
 }
 
-Json json_of(const PortSummary& port) {
+Json as_json(const PortSummary& port) {
   Json shape;
   if (port.shape) {
     shape = Json::array();
@@ -67,23 +67,23 @@ Json json_of(const PortSummary& port) {
           {"has_default", port.has_default}};
 }
 
-Json json_of(const TensorSummary& tensor) {
+Json as_json(const TensorSummary& tensor) {
   return {{"name", tensor.name},
           {"type", tensor.type},
           {"shape", tensor.sizes},
           {"bytes", tensor.bytes}};
 }
 
-Json json_of(const diff::Hunk& hunk);
+Json as_json(const diff::Hunk& hunk);
 
 template <typename T>
-Json json_of(const std::vector<T>& items) {
+Json as_json(const std::vector<T>& items) {
   Json list = Json::array();
-  for (const T& item : items) list.push_back(json_of(item));
+  for (const T& item : items) list.push_back(as_json(item));
   return list;
 }
 
-Json json_of(const diff::Hunk& hunk) {
+Json as_json(const diff::Hunk& hunk) {
   constexpr auto kMarks = std::to_array({"context", "removed", "added", "changed"});
   const auto side = [](const diff::Excerpt& excerpt, std::optional<size_t> at) -> Json {
     if (!at) return nullptr;
@@ -95,7 +95,7 @@ Json json_of(const diff::Hunk& hunk) {
     nodes.push_back({{"status", kMarks.at(static_cast<size_t>(node.mark))},
                      {"before", side(hunk.before, node.before)},
                      {"after", side(hunk.after, node.after)},
-                     {"changes", json_of(node.changes)}});
+                     {"changes", as_json(node.changes)}});
   }
   return {{"count", hunk.places.size()},
           {"scope", hunk.scope},
@@ -103,7 +103,7 @@ Json json_of(const diff::Hunk& hunk) {
           {"places", hunk.places}};
 }
 
-Json json_of(const Behaviour& behaviour) {
+Json as_json(const Behaviour& behaviour) {
   Json divergence;
   if (const auto& first = behaviour.divergence) {
     divergence = {{"before", first->before}, {"after", first->after},
@@ -111,20 +111,20 @@ Json json_of(const Behaviour& behaviour) {
                   {"error", first->error},   {"difference", first->difference}};
   }
   return {{"runs", behaviour.runs},
-          {"outputs", json_of(behaviour.outputs)},
+          {"outputs", as_json(behaviour.outputs)},
           {"first_divergence", divergence},
           {"failures", behaviour.failures},
           {"doubts", behaviour.doubts}};
 }
 
-Json json_of(const ModelFigures& figures) {
+Json as_json(const ModelFigures& figures) {
   return {{"path", figures.path.string()},
           {"bytes", figures.bytes},
           {"nodes", figures.nodes},
           {"operators", figures.operators}};
 }
 
-Json json_of(const TensorTotals& totals) {
+Json as_json(const TensorTotals& totals) {
   return {{"tensors", totals.tensors}, {"elements", totals.elements}, {"bytes", totals.bytes}};
 }
 
@@ -137,25 +137,25 @@ std::string to_json(const DiffResult& result, std::string_view tool_version) {
   return document("onnx-rewrite/diff", kDiffVersion, tool_version,
                   {{"verdict", kVerdicts.at(static_cast<size_t>(result.verdict))},
                    {"normalized", result.normalized},
-                   {"before", json_of(result.before)},
-                   {"after", json_of(result.after)},
-                   {"interface", json_of(difference.interface)},
-                   {"opsets", json_of(difference.opsets)},
-                   {"metadata", json_of(difference.metadata)},
+                   {"before", as_json(result.before)},
+                   {"after", as_json(result.after)},
+                   {"interface", as_json(difference.interface)},
+                   {"opsets", as_json(difference.opsets)},
+                   {"metadata", as_json(difference.metadata)},
                    {"renamed", difference.renamed},
                    {"removed_nodes", difference.removed_nodes},
                    {"added_nodes", difference.added_nodes},
                    {"changed_nodes", difference.changed_nodes},
-                   {"hunks", json_of(difference.hunks)},
-                   {"weights", json_of(difference.weights)},
-                   {"behaviour", result.behaviour ? json_of(*result.behaviour) : Json()}});
+                   {"hunks", as_json(difference.hunks)},
+                   {"weights", as_json(difference.weights)},
+                   {"behaviour", result.behaviour ? as_json(*result.behaviour) : Json()}});
 }
 
 std::string to_json(const Inspection& inspection, std::string_view tool_version) {
   Json by_type = Json::object();
-  for (const auto& [type, totals] : inspection.parameters_by_type) by_type[type] = json_of(totals);
+  for (const auto& [type, totals] : inspection.parameters_by_type) by_type[type] = as_json(totals);
   const MultiplyAccumulates& macs = inspection.multiply_accumulates;
-  Json body = json_of(inspection.figures);
+  Json body = as_json(inspection.figures);
   body.update({{"ir_version", inspection.ir_version},
                {"producer_name", inspection.producer_name},
                {"producer_version", inspection.producer_version},
@@ -163,11 +163,11 @@ std::string to_json(const Inspection& inspection, std::string_view tool_version)
                {"fields", inspection.fields},
                {"metadata", inspection.metadata},
                {"functions", inspection.functions},
-               {"inputs", json_of(inspection.inputs)},
-               {"outputs", json_of(inspection.outputs)},
-               {"parameters", json_of(inspection.parameters)},
+               {"inputs", as_json(inspection.inputs)},
+               {"outputs", as_json(inspection.outputs)},
+               {"parameters", as_json(inspection.parameters)},
                {"parameters_by_type", by_type},
-               {"largest_tensors", json_of(inspection.largest_tensors)},
+               {"largest_tensors", as_json(inspection.largest_tensors)},
                {"multiply_accumulates",
                 {{"count", or_null(macs.count)},
                  {"expression", macs.expression.empty() ? Json() : Json(macs.expression)},

@@ -23,7 +23,7 @@ constexpr std::string_view kPlaceholder = "PAGE_DATA";
 constexpr size_t kMaxNotes = 6;
 constexpr size_t kMaxTitleOperators = 5;
 
-Json json_of(const diff::Excerpt& excerpt) {
+Json page_data(const diff::Excerpt& excerpt) {
   constexpr auto kMarks = std::to_array({"context", "removed", "added", "changed"});
   Json parts = Json::array();
   for (const Drawing& drawing : draw(excerpt)) {
@@ -69,7 +69,7 @@ Json card_of(const std::string& title, Strings notes, const diff::Excerpt& befor
   }
   return {
       {"title", printable(title)}, {"operators", printable(operators)}, {"notes", notes},
-      {"places", places},          {"before", json_of(before)},         {"after", json_of(after)}};
+      {"places", places},          {"before", page_data(before)},         {"after", page_data(after)}};
 }
 
 Json card_of(const diff::Hunk& hunk) {

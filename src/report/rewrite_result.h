@@ -63,7 +63,7 @@ struct RewriteResult {
   /// How often each pass or rule fired.
   std::map<std::string, size_t> rewrites = {};
   std::vector<Repair> repairs = {};
-  /// Changes of the border or the opset.
+  /// Changes of the interface or the opset.
   std::vector<Repair> conversions = {};
   std::optional<Precision> precision = std::nullopt;
   Renamed renamed = {};

@@ -49,9 +49,9 @@ Value& ConstantPool::canonical(Value& constant) {
   if (known != nullptr && known->data) return *known;
 
   Values& members = alike(constant);
-  const auto twin = std::ranges::find_if(
+  const auto duplicate = std::ranges::find_if(
       members, [&](const Value* value) { return identical(*value->data, *constant.data); });
-  known = twin != members.end() ? *twin : members.emplace_back(&constant);
+  known = duplicate != members.end() ? *duplicate : members.emplace_back(&constant);
   return *known;
 }
 

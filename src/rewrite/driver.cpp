@@ -43,7 +43,7 @@ class Driver {
 
  private:
   void sweep_model() {
-    rewriter_.lookalikes() = {};
+    rewriter_.cse_table() = {};
     // A function that nobody calls can't be verified.
     shape::for_each_root(model_, assumptions_, [&](Graph& root, bool is_called) {
       if (is_called) sweep_root(root);

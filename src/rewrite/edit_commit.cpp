@@ -142,21 +142,21 @@ void Edit::drop_unneeded() {
 }
 
 void Edit::share_constants() {
-  std::unordered_map<const Value*, Value*> twins;
+  std::unordered_map<const Value*, Value*> duplicates;
   for (Value* value : constants_) {
-    Value& twin = rewriter_.canonical(*value);
-    Graph::replace_uses(*value, twin);
-    if (&twin != value) twins[value] = &twin;
+    Value& duplicate = rewriter_.canonical(*value);
+    Graph::replace_uses(*value, duplicate);
+    if (&duplicate != value) duplicates[value] = &duplicate;
   }
   for (auto& [from, to] : substitutions_) {
-    if (const auto twin = twins.find(to); twin != twins.end()) to = twin->second;
+    if (const auto duplicate = duplicates.find(to); duplicate != duplicates.end()) to = duplicate->second;
   }
   std::erase_if(substitutions_, [](const auto& pair) { return pair.first == pair.second; });
 }
 
 const Balance& Edit::balance() {
   if (balance_) return *balance_;
-  // A value that nobody reads needs no stand-in, which might even keep new nodes alive.
+  // A value that nobody reads needs no replacement, which might even keep new nodes alive.
   std::erase_if(substitutions_, [](const auto& pair) { return pair.first->uses().empty(); });
   drop_unneeded();
   share_constants();

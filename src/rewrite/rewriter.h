@@ -10,7 +10,7 @@
 #include "ir/journal.h"
 #include "ir/model.h"
 #include "rewrite/constant_pool.h"
-#include "rewrite/lookalikes.h"
+#include "rewrite/cse_table.h"
 
 namespace onnx_rewrite::rewrite {
 
@@ -56,7 +56,7 @@ class Rewriter {
   int64_t allowed_growth() const;
   /// The first constant seen that is identical to this one, which may be itself.
   Value& canonical(Value& constant) { return pool_.canonical(constant); }
-  Lookalikes& lookalikes() { return lookalikes_; }
+  CseTable& cse_table() { return cse_table_; }
   /// The nodes added since the last call, in the order of their creation.
   std::vector<Node*> take_added_nodes();
 
@@ -75,7 +75,7 @@ class Rewriter {
   /// An estimate of how much smaller than the input the output is by now.
   int64_t saved_bytes_ = 0;
   ConstantPool pool_;
-  Lookalikes lookalikes_;
+  CseTable cse_table_;
   std::vector<Node*> added_nodes_;
 };
 

@@ -8,7 +8,7 @@
 #include "io/proto.h"
 #include "ir/error.h"
 #include "schema/libonnx_schema.h"
-#include "schema/pitfalls.h"
+#include "schema/libonnx_guards.h"
 
 namespace onnx_rewrite::schema {
 namespace {
@@ -29,24 +29,24 @@ bool has_input_types(const OpSchema& schema, const InferenceContext& context) {
 }
 
 /// In a function, attributes and constants are known only now that the call is bound.
-void refuse_pitfalls(const OpSchema& schema, const InferenceContext& context) {
+void refuse_unsafe_nodes(const OpSchema& schema, const InferenceContext& context) {
   for (const auto& [name, formal] : schema.attributes()) {
     const onnx::AttributeProto* given = context.getAttribute(name);
     if (given == nullptr && formal.required) fail("attribute \"{}\" is missing", name);
     if (given == nullptr || !schema.domain().empty()) continue;
     Ints values(given->ints().begin(), given->ints().end());
     if (given->has_i()) values.push_back(given->i());
-    if (const auto pitfall = find_attribute_pitfall(name, values, context.getNumOutputs())) {
-      throw Error(*pitfall);
+    if (const auto danger = find_unsafe_attribute(name, values, context.getNumOutputs())) {
+      throw Error(*danger);
     }
   }
-  if (!may_have_operand_pitfall(schema.Name()) || context.getNumInputs() < 2) return;
+  if (!may_have_unsafe_operand(schema.Name()) || context.getNumInputs() < 2) return;
   const onnx::TensorProto* second = context.getInputData(1);
   if (second == nullptr || second->data_location() == onnx::TensorProto::EXTERNAL) return;
   onnx::TensorProto copy = *second;
   io::TensorStore store;
-  if (const auto pitfall = find_operand_pitfall(schema.Name(), io::take_tensor(copy, store))) {
-    throw Error(*pitfall);
+  if (const auto danger = find_unsafe_operand(schema.Name(), io::take_tensor(copy, store))) {
+    throw Error(*danger);
   }
 }
 
@@ -94,7 +94,7 @@ class GuardedSchemas final : public onnx::ISchemaRegistry {
   void infer(const OpSchema& schema, InferenceContext& context) const {
     if (!has_input_types(schema, context)) return;
     try {
-      refuse_pitfalls(schema, context);
+      refuse_unsafe_nodes(schema, context);
       schema.GetTypeAndShapeInferenceFunction()(context);
       note(context, find_runtime_refusal(schema, context));
     } catch (const std::bad_alloc&) {

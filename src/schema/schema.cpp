@@ -12,7 +12,7 @@
 #include "ir/error.h"
 #include "schema/catalog.h"
 #include "schema/libonnx_schema.h"
-#include "schema/pitfalls.h"
+#include "schema/libonnx_guards.h"
 
 // libonnx's registry builds all of its schemas at once, which takes longer than rewriting a small
 // model does. So we call the functions that build single ones.
@@ -208,7 +208,7 @@ std::optional<std::string> find_type_violation(const onnx::OpSchema& schema,
 onnx::NodeProto verified_proto(const onnx::OpSchema& schema, const Node& node) {
   onnx::NodeProto proto = node_to_proto(node);
   schema.Verify(proto);
-  if (const auto pitfall = find_pitfall(node)) throw Error(*pitfall);
+  if (const auto danger = why_unsafe_for_libonnx(node)) throw Error(*danger);
   return proto;
 }
 

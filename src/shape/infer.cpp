@@ -17,7 +17,7 @@ namespace {
 /// Inference itself evaluates tensors up to this size; larger ones are the folder's business.
 constexpr int64_t kMaxEvaluatedElements = 256;
 
-Rule find_rule(const Node& node) {
+ShapeRule find_rule(const Node& node) {
   static const RuleTable kTable = [] {
     RuleTable table;
     add_elementwise_rules(table);
@@ -62,7 +62,7 @@ Facts infer_results(const Node& node, const Model& model) {
   }
   if (!node.subgraphs().empty()) return infer_control_flow(node, model);
 
-  const Rule rule = find_rule(node);
+  const ShapeRule rule = find_rule(node);
   Facts results = rule != nullptr ? rule(node) : Facts();
   if (results.empty()) results = infer_with_libonnx(node);
   try {

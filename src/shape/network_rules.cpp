@@ -43,7 +43,7 @@ Facts gemm(const Node& node) {
 }
 
 /// One spatial axis of a convolution or a pool.
-struct Window {
+struct SymbolicWindow {
   Dim size;
   Dim extent;
   Dim stride;
@@ -51,7 +51,7 @@ struct Window {
   Dim back;
 };
 
-std::optional<std::vector<Window>> windows_of(const Node& node, const Dims& kernel) {
+std::optional<std::vector<SymbolicWindow>> windows_of(const Node& node, const Dims& kernel) {
   const Fact& data = input(node, 0);
   const size_t count = kernel.size();
   const Ints strides = node.get<Ints>("strides", Ints(count, 1));
@@ -63,7 +63,7 @@ std::optional<std::vector<Window>> windows_of(const Node& node, const Dims& kern
       dilations.size() != count || pads.size() != 2 * count) {
     return std::nullopt;
   }
-  std::vector<Window> windows;
+  std::vector<SymbolicWindow> windows;
   windows.reserve(count);
   for (size_t axis = 0; axis < count; ++axis) {
     windows.push_back({(*data.dims)[axis + 2], (kernel[axis] - 1) * dilations[axis] + 1,
@@ -84,7 +84,7 @@ bool departs_from_standard(const Node& node) {
   return node.get<std::string>("auto_pad", "") == "VALID" && node.get<int64_t>("ceil_mode", 0) != 0;
 }
 
-Dim slid_size(const Node& node, const Window& window, size_t axis) {
+Dim slid_size(const Node& node, const SymbolicWindow& window, size_t axis) {
   if (departs_from_standard(node)) return unknown_size(node.output(), axis);
   if (pads_to_same(node)) return ceil_div(window.size, window.stride);
   const Dim room = window.size + window.front + window.back - window.extent;
@@ -105,7 +105,7 @@ Facts slide(const Node& node, const Dims& kernel, const std::optional<Dim>& chan
   const auto windows = windows_of(node, kernel);
   if (!windows) return {};
   Dims dims = {(*data.dims)[0], channels.value_or((*data.dims)[1])};
-  for (const Window& window : *windows) dims.push_back(slid_size(node, window, dims.size()));
+  for (const SymbolicWindow& window : *windows) dims.push_back(slid_size(node, window, dims.size()));
   return {{node.is("ConvInteger") ? DataType::Int32 : data.type, dims}, {DataType::Int64, dims}};
 }
 
@@ -128,7 +128,7 @@ Facts conv_transpose(const Node& node) {
   const Ints extra = node.get<Ints>("output_padding", Ints(windows->size()));
   if (extra.size() != windows->size()) return {};
   Dims dims = {input(node, 0).dims->front(), (*weight.dims)[1] * node.get<int64_t>("group", 1)};
-  for (const Window& window : *windows) {
+  for (const SymbolicWindow& window : *windows) {
     dims.push_back(known_positive(window.stride * (window.size - 1) + extra[dims.size() - 2] +
                                   window.extent - window.front - window.back));
   }

@@ -138,7 +138,7 @@ Result modulo(const Node& node, DataType type, Operands operands) {
   return Number{dividend - divisor * floor_div(dividend, divisor)};
 }
 
-Result cast(const Node& node, DataType type, Operands operands) {
+Result cast_number(const Node& node, DataType type, Operands operands) {
   const Number& number = operands[0];
   if (type == DataType::Bool) return logical_not(equal(number, {0}));
   if (is_integer(type)) return truncated(number.numerator, number.denominator);
@@ -188,8 +188,8 @@ const std::unordered_map<std::string_view, Operation>& operations() {
       {"Ceil",
        of_operands<[](Operands x) { return Number{ceil_div(x[0].numerator, x[0].denominator)}; }>(
            1, true)},
-      {"Cast", {1, cast, true}},
-      {"CastLike", {1, cast, true}},
+      {"Cast", {1, cast_number, true}},
+      {"CastLike", {1, cast_number, true}},
       {"Equal", of_operands<[](Operands x) { return equal(x[0], x[1]); }>(2)},
       {"LessOrEqual", of_operands<[](Operands x) { return less_or_equal(x[0], x[1]); }>(2)},
       {"GreaterOrEqual", of_operands<[](Operands x) { return less_or_equal(x[1], x[0]); }>(2)},

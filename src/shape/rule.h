@@ -12,8 +12,8 @@
 namespace onnx_rewrite::shape {
 
 /// Gives the facts of a node's results, or none to leave the node to libonnx's inference.
-using Rule = Facts (*)(const Node&);
-using RuleTable = std::unordered_map<std::string_view, Rule>;
+using ShapeRule = Facts (*)(const Node&);
+using RuleTable = std::unordered_map<std::string_view, ShapeRule>;
 
 void add_elementwise_rules(RuleTable& table);
 void add_layout_rules(RuleTable& table);

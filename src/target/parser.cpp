@@ -1,6 +1,6 @@
 // Finding and reading target files.
 
-#include "rewrite/rules/parser.h"
+#include "rules/parser.h"
 
 #include <fmt/ranges.h>
 
@@ -15,7 +15,7 @@
 namespace onnx_rewrite::target {
 namespace {
 
-using rewrite::Token;
+using rules::Token;
 
 bool has_input(const std::string& op_type, const std::string& input) {
   for (int opset = schema::newest_opset(); opset > 0; --opset) {
@@ -37,7 +37,7 @@ class TargetParser {
     while (tokens_.peek().kind != Token::Kind::End) {
       if (!rules_.parse_statement(target_.lowerings)) parse_statement();
     }
-    if (checks_names_) std::ranges::for_each(target_.lowerings, rewrite::check_against_standard);
+    if (checks_names_) std::ranges::for_each(target_.lowerings, rules::check_against_standard);
     if (target_.operators.empty() && !target_.runs_the_rest) {
       tokens_.expected(R"("runs" and the operators that the runtime has)");
     }
@@ -62,7 +62,7 @@ class TargetParser {
     } else if (tokens_.accept("types")) {
       target_.types.merge(parse_types());
     } else if (tokens_.accept("border_types")) {
-      target_.border_types.merge(parse_types());
+      target_.interface_types.merge(parse_types());
     } else if (tokens_.accept("domains")) {
       parse_list([&] { target_.domains.insert(parse_text("a domain in quotes")); });
     } else if (tokens_.accept("runs")) {
@@ -92,7 +92,7 @@ class TargetParser {
   }
 
   int parse_version(int least) {
-    const rewrite::Location location = tokens_.peek().location;
+    const rules::Location location = tokens_.peek().location;
     const int64_t version = tokens_.expect_integer();
     if (version < least || version > std::numeric_limits<int>::max()) {
       fail_at(location, fmt::format("expected a version of at least {}", least));
@@ -134,9 +134,9 @@ class TargetParser {
   Strings parse_operators() {
     Strings all;
     parse_list([&] {
-      const rewrite::Location location = tokens_.peek().location;
+      const rules::Location location = tokens_.peek().location;
       for (std::string& op_type : rules_.parse_operator_names()) {
-        if (checks_names_) rewrite::expect_standard_operator(op_type, location);
+        if (checks_names_) rules::expect_standard_operator(op_type, location);
         all.push_back(std::move(op_type));
       }
     });
@@ -157,7 +157,7 @@ class TargetParser {
     const Strings operators = parse_operators();
     tokens_.expect(":");
     parse_list([&] {
-      const rewrite::Location location = tokens_.peek().location;
+      const rules::Location location = tokens_.peek().location;
       const std::string input = tokens_.expect_name("the name of an input");
       for (const std::string& op_type : operators) {
         if (checks_names_ && !has_input(op_type, input)) {
@@ -172,16 +172,16 @@ class TargetParser {
     Limit limit = {parse_text("the reason in quotes")};
     tokens_.expect(":");
     limit.form = rules_.parse_limit();
-    if (checks_names_) rewrite::check_against_standard(limit.form);
-    const Strings roots = rewrite::roots_of(limit.form.pattern);
+    if (checks_names_) rules::check_against_standard(limit.form);
+    const Strings roots = rules::roots_of(limit.form.pattern);
     for (const std::string& op_type : std::set(roots.begin(), roots.end())) {
       target_.limits_by_operator.emplace(op_type, target_.limits.size());
     }
     target_.limits.push_back(std::move(limit));
   }
 
-  rewrite::Tokens tokens_;
-  rewrite::RuleParser rules_;
+  rules::Tokens tokens_;
+  rules::RuleParser rules_;
   Target target_;
   bool checks_names_;
 };
@@ -210,7 +210,7 @@ std::string read_target(const std::string& name_or_file) {
     fail("there is no target or file \"{}\"; the built-in targets are {}", name_or_file,
          fmt::join(builtin_target_names(), ", "));
   }
-  return rewrite::read_text_file(name_or_file, "target");
+  return rules::read_text_file(name_or_file, "target");
 }
 
 Target parse_target(std::string_view text, const std::string& name) {

@@ -41,14 +41,14 @@ std::optional<std::string> find_missing_operator(const Target& target, const Nod
 }
 
 std::optional<std::string> find_missing_type(const Target& target, const Node& node) {
-  const auto is_border = [&](const Value* value) {
-    return target.border_types.contains(fact_of(value).type) && node.is("Cast") &&
+  const auto is_in_interface = [&](const Value* value) {
+    return target.interface_types.contains(fact_of(value).type) && node.is("Cast") &&
            (value->kind() == Value::Kind::Input || value->is_graph_output());
   };
   for (const Values* values : {&node.inputs(), &node.outputs()}) {
     for (const Value* value : *values) {
       const DataType type = fact_of(value).type;
-      if (!target.allows(type) && !is_border(value)) {
+      if (!target.allows(type) && !is_in_interface(value)) {
         return fmt::format("it has no type {}", name_of(type));
       }
     }
@@ -82,7 +82,7 @@ std::vector<std::pair<size_t, std::string_view>> listed_inputs(const InputNames&
 
 bool is_limited(const Limit& limit, Node& node, rewrite::Rewriter& rewriter) {
   try {
-    return rewrite::matches(limit.form, node, rewriter);
+    return rules::matches(limit.form, node, rewriter);
   } catch (const TooComplex&) {
     return true;
   } catch (const Error&) {
@@ -104,7 +104,7 @@ bool tell_refusals(const Target& target, Node& node, rewrite::Rewriter& rewriter
     if (node.input(index)->is_constant()) continue;
     if (listener(fmt::format("it needs the input \"{}\" to be constant", name))) return true;
   }
-  for (const std::string_view key : {std::string_view(node.op_type), rewrite::kAnyOperator}) {
+  for (const std::string_view key : {std::string_view(node.op_type), rules::kAnyOperator}) {
     for (const size_t position : values_at(target.limits_by_operator, key)) {
       const Limit& limit = target.limits[position];
       if (is_limited(limit, node, rewriter) && listener(limit.reason)) return true;

@@ -12,8 +12,8 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/embedded_file.h"
-#include "rewrite/rules/rule.h"
+#include "support/embedded_file.h"
+#include "rules/rule.h"
 
 namespace onnx_rewrite::target {
 
@@ -40,7 +40,7 @@ using InputNames = std::multimap<std::string, std::string, std::less<>>;
 /// A form of an operator that the runtime refuses or misruns.
 struct Limit {
   std::string reason;
-  rewrite::Rule form;
+  rules::Rule form;
 };
 
 struct Target {
@@ -57,7 +57,7 @@ struct Target {
   std::set<Need> needs = {};
   /// Those that a value may have, and those that an input or output of the model may have besides.
   Types types = {};
-  Types border_types = {};
+  Types interface_types = {};
 
   /// The operators of the default domain, each with the types of data that it takes.
   std::map<std::string, Types, std::less<>> operators = {};
@@ -74,7 +74,7 @@ struct Target {
   /// Positions in `limits`, by operator.
   std::multimap<std::string, size_t, std::less<>> limits_by_operator = {};
   /// Tried before the built-in ones.
-  std::vector<rewrite::Rule> lowerings = {};
+  std::vector<rules::Rule> lowerings = {};
 
   bool has(std::string_view op_type) const;
   bool allows(DataType type) const;

@@ -40,8 +40,8 @@ std::vector<const Graph*> Coverage::unentered_bodies() const {
       continue;
     }
     // The bodies of a new node have nothing to be paired with, so they count only if they ran.
-    for (const Step& step : plan.steps) {
-      if (step.kind != Step::Kind::RunRewritten) continue;
+    for (const PlanStep& step : plan.steps) {
+      if (step.kind != PlanStep::Kind::RunRewritten) continue;
       for (const Graph* body : step.node->subgraphs()) {
         if (!entered_.contains(body)) bodies.push_back(body);
       }

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "verify/compare.h"
+#include "verify/compare/compare.h"
 #include "verify/options.h"
 #include "verify/report.h"
 

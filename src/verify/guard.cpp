@@ -8,7 +8,7 @@
 
 #include "ir/clone.h"
 #include "ir/error.h"
-#include "verify/drift.h"
+#include "verify/compare/drift.h"
 #include "verify/verifier.h"
 
 namespace onnx_rewrite::verify {

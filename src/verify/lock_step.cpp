@@ -7,10 +7,10 @@
 #include "eval/evaluator.h"
 #include "ir/clone.h"
 #include "ir/error.h"
-#include "verify/improvise.h"
+#include "verify/stub.h"
 #include "verify/operator_runner.h"
-#include "verify/overflow.h"
-#include "verify/twins.h"
+#include "verify/compare/overflow.h"
+#include "verify/counterparts.h"
 
 namespace onnx_rewrite::verify {
 namespace {
@@ -25,14 +25,14 @@ constexpr int kMaxCallDepth = 100;
 constexpr size_t kBytesBetweenCounts = size_t{16} << 20;
 
 /// What a value holds, or why it holds nothing.
-struct Slot {
+struct HeldValue {
   enum class State : uint8_t { Known, BeyondLimits, Failed };
 
   Datum datum = Nothing{};
   State state = State::Known;
   std::string why = {};
 };
-using Slots = std::vector<Slot>;
+using Slots = std::vector<HeldValue>;
 
 /// The attributes of the innermost call of a local function.
 struct Frame {
@@ -40,9 +40,9 @@ struct Frame {
   int depth = 0;
 };
 
-const Datum& datum_of(const Slot& slot) {
-  if (slot.state == Slot::State::BeyondLimits) throw Unsupported(slot.why);
-  if (slot.state == Slot::State::Failed) throw Error(slot.why);
+const Datum& datum_of(const HeldValue& slot) {
+  if (slot.state == HeldValue::State::BeyondLimits) throw Unsupported(slot.why);
+  if (slot.state == HeldValue::State::Failed) throw Error(slot.why);
   return slot.datum;
 }
 
@@ -81,8 +81,8 @@ class LockStep {
   Slots execute(const Plan& plan, const Data& arguments, const Frame& frame, bool complete) {
     bind(Side::Original, plan.original, arguments);
     bind(Side::Rewritten, plan.rewritten, arguments);
-    for (const Step& step : plan.steps) {
-      if (step.kind == Step::Kind::Compare) {
+    for (const PlanStep& step : plan.steps) {
+      if (step.kind == PlanStep::Kind::Compare) {
         check(step.check);
       } else if (complete || step.matters) {
         run(step, frame);
@@ -107,7 +107,7 @@ class LockStep {
   RunRecord record;
 
  private:
-  std::unordered_map<Id, Slot>& table(Side side) { return tables_.at(static_cast<size_t>(side)); }
+  std::unordered_map<Id, HeldValue>& table(Side side) { return tables_.at(static_cast<size_t>(side)); }
 
   void bind(Side side, const Graph* graph, const Data& arguments) {
     for (size_t index = 0; graph != nullptr && index < graph->inputs().size(); ++index) {
@@ -116,20 +116,20 @@ class LockStep {
     }
   }
 
-  Slot read(Side side, const Value* value) {
+  HeldValue read(Side side, const Value* value) {
     if (value == nullptr) return {};
     if (value->is_constant() && value->data) return {*value->data};
     if (const auto found = table(side).find(value->id()); found != table(side).end()) {
       return found->second;
     }
     if (value->kind() == Value::Kind::Opaque) {
-      return {{}, Slot::State::BeyondLimits, fmt::format(R"("{}" is sparse)", value->name)};
+      return {{}, HeldValue::State::BeyondLimits, fmt::format(R"("{}" is sparse)", value->name)};
     }
-    return {{}, Slot::State::Failed, fmt::format(R"("{}" is not defined there)", value->name)};
+    return {{}, HeldValue::State::Failed, fmt::format(R"("{}" is not defined there)", value->name)};
   }
 
-  void run(const Step& step, const Frame& frame) {
-    const Side side = step.kind == Step::Kind::RunRewritten ? Side::Rewritten : Side::Original;
+  void run(const PlanStep& step, const Frame& frame) {
+    const Side side = step.kind == PlanStep::Kind::RunRewritten ? Side::Rewritten : Side::Original;
     const Node& node = *step.node;
     Slots results;
     try {
@@ -137,20 +137,20 @@ class LockStep {
       for (const Value* input : node.inputs()) inputs.push_back(datum_of(read(side, input)));
       for (Datum& result : evaluate(step, side, inputs, frame))
         results.emplace_back(std::move(result));
-      if (settings_.measure_noise && step.kind == Step::Kind::RunOriginal) {
+      if (settings_.measure_noise && step.kind == PlanStep::Kind::RunOriginal) {
         disturb(step, std::move(inputs), frame);
       }
     } catch (const Unsupported& error) {
-      results.assign(node.outputs().size(), {{}, Slot::State::BeyondLimits, error.what()});
+      results.assign(node.outputs().size(), {{}, HeldValue::State::BeyondLimits, error.what()});
     } catch (const Error& error) {
       if (side == Side::Original && guess_.empty()) throw NodeFailure(error, node);
       results.assign(node.outputs().size(), side == Side::Original
-                                                ? Slot{{}, Slot::State::BeyondLimits, guess_}
-                                                : Slot{{}, Slot::State::Failed, error.what()});
+                                                ? HeldValue{{}, HeldValue::State::BeyondLimits, guess_}
+                                                : HeldValue{{}, HeldValue::State::Failed, error.what()});
     }
     results.resize(node.outputs().size());
     for (size_t index = 0; index < results.size(); ++index) {
-      if (const Value* output = step.twin != nullptr ? step.twin->output(index) : nullptr) {
+      if (const Value* output = step.counterpart != nullptr ? step.counterpart->output(index) : nullptr) {
         table(Side::Rewritten)[output->id()] = results[index];
       }
       if (const Value* output = node.output(index)) {
@@ -160,7 +160,7 @@ class LockStep {
     }
   }
 
-  Data evaluate(Step step, Side side, const Data& inputs, const Frame& frame) {
+  Data evaluate(PlanStep step, Side side, const Data& inputs, const Frame& frame) {
     std::optional<Node> bound;
     if (step.node->has_attribute_reference()) {
       step.node = &bound.emplace(with_attributes_of(frame, *step.node));
@@ -175,10 +175,10 @@ class LockStep {
       return run_control_flow(step, side, inputs, frame);
     }
 
-    if (settings_.improvise && step.may_improvise) {
-      if (const std::optional<Tensor> result = improvise(node, inputs)) {
+    if (settings_.stub && step.may_stub) {
+      if (const std::optional<Tensor> result = stub(node, inputs)) {
         operators_.expect_affordable(node, result->type(), result->sizes());
-        record.improvised = true;
+        record.stubbed = true;
         record.work += kWorkPerNode;
         return {*result};
       }
@@ -221,7 +221,7 @@ class LockStep {
     uncounted_bytes_ = 0;
   }
 
-  Data run_control_flow(const Step& step, Side side, const Data& inputs, const Frame& frame) {
+  Data run_control_flow(const PlanStep& step, Side side, const Data& inputs, const Frame& frame) {
     const eval::Budget budget({.max_loop_bytes = operators_.max_held_bytes() * 3 / 4});
     const auto run_trip = [&](const Graph& body, const Data& arguments) {
       record.work += kWorkPerNode;
@@ -233,12 +233,12 @@ class LockStep {
       return run_body(step, side, body, arguments, frame);
     };
     Data results = eval::run_control_flow(*step.node, inputs, run_trip);
-    if (step.node->is("If") && step.twin != nullptr) try_other_branch(step, frame);
+    if (step.node->is("If") && step.counterpart != nullptr) try_other_branch(step, frame);
     return results;
   }
 
   /// The condition may guard against just what the branch would meet here, so it is free to fail.
-  void try_other_branch(const Step& step, const Frame& frame) {
+  void try_other_branch(const PlanStep& step, const Frame& frame) {
     for (const Graph* branch : step.node->subgraphs()) {
       const Plan& plan = plan_of_body(step, Side::Original, *branch);
       if (!plan.has_checks || record.entered.contains(&plan) || !tried_.insert(&plan).second) {
@@ -256,27 +256,27 @@ class LockStep {
     }
   }
 
-  const Plan& plan_of_body(const Step& step, Side side, const Graph& body) {
+  const Plan& plan_of_body(const PlanStep& step, Side side, const Graph& body) {
     if (side == Side::Rewritten) return planner_.plan(nullptr, &body);
-    if (step.twin == nullptr) return planner_.plan(&body, nullptr);
+    if (step.counterpart == nullptr) return planner_.plan(&body, nullptr);
     const std::vector<const Graph*> bodies = bodies_of(*step.node, planner_.model(side));
     const auto index = static_cast<size_t>(std::ranges::find(bodies, &body) - bodies.begin());
-    const std::vector<const Graph*> others = bodies_of(*step.twin, planner_.model(Side::Rewritten));
+    const std::vector<const Graph*> others = bodies_of(*step.counterpart, planner_.model(Side::Rewritten));
     if (others.size() != bodies.size()) unsupported(*step.node, "its body is left to its caller");
     return planner_.plan(&body, others[index]);
   }
 
-  Data run_body(const Step& step, Side side, const Graph& body, const Data& arguments,
+  Data run_body(const PlanStep& step, Side side, const Graph& body, const Data& arguments,
                 const Frame& frame) {
     Data outputs;
-    for (const Slot& slot : execute(plan_of_body(step, side, body), arguments, frame, true)) {
+    for (const HeldValue& slot : execute(plan_of_body(step, side, body), arguments, frame, true)) {
       outputs.push_back(datum_of(slot));
     }
     return outputs;
   }
 
   /// Runs a replaced node again, with everything that it reads and gives moved by a rounding.
-  void disturb(const Step& step, Data inputs, const Frame& frame) {
+  void disturb(const PlanStep& step, Data inputs, const Frame& frame) {
     const Node& node = *step.node;
     // What a Cast rounds away is lost on purpose, and must not pass for noise.
     if (node.is("Cast")) return;
@@ -305,8 +305,8 @@ class LockStep {
         record.passed[index] || (settings_.passed != nullptr && (*settings_.passed)[index]);
     if (pair.is_constant && passed_before) return;
 
-    const Slot expected = read(Side::Original, pair.original);
-    if (expected.state == Slot::State::Known) {
+    const HeldValue expected = read(Side::Original, pair.original);
+    if (expected.state == HeldValue::State::Known) {
       judge(index, expected.datum, read(Side::Rewritten, pair.rewritten));
     } else {
       record.obstacles[index] = {expected.why};
@@ -316,10 +316,10 @@ class LockStep {
     if (pair.may_adopt && adopter != table(Side::Rewritten).end()) adopter->second = expected;
   }
 
-  void judge(size_t index, const Datum& expected, const Slot& actual) {
+  void judge(size_t index, const Datum& expected, const HeldValue& actual) {
     const Check& pair = planner_.checks()[index];
     Comparison comparison = {actual.why};
-    if (actual.state == Slot::State::Known) {
+    if (actual.state == HeldValue::State::Known) {
       const auto found = disturbed_.find(pair.original->id());
       comparison =
           compare(expected, actual.datum, pair.strictness, pair.within(settings_.tolerance),
@@ -328,7 +328,7 @@ class LockStep {
     if (!comparison.agrees()) {
       if (mismatched_.emplace(pair.original, pair.rewritten).second) {
         const bool is_overflow =
-            actual.state == Slot::State::Known &&
+            actual.state == HeldValue::State::Known &&
             differs_only_by_overflow(*pair.rewritten, expected, actual.datum, settings_.tolerance);
         record.mismatches.push_back({pair.original, pair.rewritten, comparison.difference,
                                      comparison.may_be_rounding, is_overflow});
@@ -347,7 +347,7 @@ class LockStep {
   const RunSettings& settings_;
   OperatorRunner operators_;
   /// By side, then by value. Ids are unique within a model, so one table serves every scope.
-  std::array<std::unordered_map<Id, Slot>, 2> tables_;
+  std::array<std::unordered_map<Id, HeldValue>, 2> tables_;
   std::unordered_map<Id, Datum> disturbed_;
   std::mt19937_64 random_{settings_.seed};
   std::unordered_set<const Plan*> tried_;
@@ -367,12 +367,12 @@ RunRecord run_in_lock_step(Planner& planner, const Data& inputs, const RunSettin
                                   planner.model(Side::Rewritten).graph.get());
   LockStep run(planner, inputs, settings);
   const Slots outputs = run.execute(plan, inputs, {}, settings.complete);
-  if (settings.complete && !run.record.improvised) {
-    const auto is_missing = [](const Slot& slot) { return slot.state != Slot::State::Known; };
+  if (settings.complete && !run.record.stubbed) {
+    const auto is_missing = [](const HeldValue& slot) { return slot.state != HeldValue::State::Known; };
     if (const auto missing = std::ranges::find_if(outputs, is_missing); missing != outputs.end()) {
       run.record.missing_output = missing->why;
     } else {
-      std::ranges::transform(outputs, back_inserter(run.record.outputs.emplace()), &Slot::datum);
+      std::ranges::transform(outputs, back_inserter(run.record.outputs.emplace()), &HeldValue::datum);
     }
   }
   return std::move(run.record);
@@ -383,7 +383,7 @@ Data run_alone(const Model& model, const Data& inputs, uint64_t seed, const Watc
   const RunSettings settings = {.seed = seed, .watcher = watcher};
   LockStep run(planner, inputs, settings);
   Data outputs;
-  for (const Slot& slot : run.execute(planner.plan(model.graph.get(), nullptr), inputs, {}, true)) {
+  for (const HeldValue& slot : run.execute(planner.plan(model.graph.get(), nullptr), inputs, {}, true)) {
     outputs.push_back(datum_of(slot));
   }
   return outputs;
@@ -391,7 +391,7 @@ Data run_alone(const Model& model, const Data& inputs, uint64_t seed, const Watc
 
 void expect_to_run(const Model& model, const Data& inputs, uint64_t seed) {
   Planner planner(model, model, {});
-  const RunSettings settings = {.seed = seed, .improvise = true};
+  const RunSettings settings = {.seed = seed, .stub = true};
   LockStep(planner, inputs, settings)
       .execute(planner.plan(model.graph.get(), nullptr), inputs, {}, true);
 }

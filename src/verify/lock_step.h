@@ -47,7 +47,7 @@ struct RunSettings {
   bool complete = false;
   /// Give costly unchanged nodes seeded results in place of running them. A rewrite may rely on
   /// what such a node really gives, so a mismatch then proves nothing.
-  bool improvise = false;
+  bool stub = false;
   /// Measure how much rounding moves the original's values, and allow for that.
   bool measure_noise = false;
   /// Checks of constants that have passed and are not made again, by their index.
@@ -65,7 +65,7 @@ struct RunRecord {
   /// Doubts that no other run can dispel.
   std::set<std::string> doubts;
   std::set<const Plan*> entered;
-  bool improvised = false;
+  bool stubbed = false;
   /// The original's, if the run computed them all. It never takes a value from the other side.
   std::optional<Data> outputs;
   /// Why a complete run has none.
@@ -79,7 +79,7 @@ struct RunRecord {
 /// from the original's. Throws Error if the original fails on these inputs.
 RunRecord run_in_lock_step(Planner& planner, const Data& inputs, const RunSettings& settings);
 
-/// Runs one model within the verifier's limits, with stand-ins for random and unknown operators.
+/// Runs one model within the verifier's limits, with replacements for random and unknown operators.
 /// Throws Error if it fails, and Unsupported if an output is beyond those limits.
 Data run_alone(const Model& model, const Data& inputs, uint64_t seed, const Watcher& watcher = {});
 /// Throws likewise, but saves time by stubbing large products, which may be what makes it fail.

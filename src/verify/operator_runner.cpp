@@ -10,7 +10,7 @@
 #include "ir/tensor_cap.h"
 #include "ops/convert.h"
 #include "verify/op_sets.h"
-#include "verify/prediction.h"
+#include "verify/shapes/prediction.h"
 #include "verify/signature.h"
 
 namespace onnx_rewrite::verify {
@@ -23,10 +23,10 @@ constexpr double kLargestLimit = 4096 * kMebibyte;
 
 /// Seeded noise plus a smooth function of the operands, so that operands which differ by rounding
 /// give close results, and operands which really differ do not.
-Tensor invent(const Outline& outline, std::span<const Datum> inputs, uint64_t seed) {
+Tensor invent(const ConcreteShape& concrete, std::span<const Datum> inputs, uint64_t seed) {
   std::mt19937_64 random(seed);
   std::uniform_real_distribution<double> uniform(-1, 1);
-  Tensor result = Tensor::uninitialized(DataType::Double, outline.sizes);
+  Tensor result = Tensor::uninitialized(DataType::Double, concrete.sizes);
   const std::span<double> values = result.mutable_data<double>();
   for (double& value : values) value = uniform(random);
   for (const Datum& input : inputs) {
@@ -41,10 +41,10 @@ Tensor invent(const Outline& outline, std::span<const Datum> inputs, uint64_t se
       ++at;
     }
   }
-  if (!is_float(outline.type)) {
+  if (!is_float(concrete.type)) {
     for (double& value : values) value = value > 0 ? 1 : 0;
   }
-  return ops::convert(result, outline.type);
+  return ops::convert(result, concrete.type);
 }
 
 }  // namespace
@@ -84,7 +84,7 @@ OperatorRunner::Results OperatorRunner::run(const Node& node, std::span<const Da
   } catch (const LimitExceeded&) {
     throw;
   } catch (const Unsupported&) {
-    return stand_in_for(node, inputs);
+    return replacement_for(node, inputs);
   } catch (const std::bad_alloc&) {
     unsupported(node, "there is not enough memory to run it");
   }
@@ -99,7 +99,7 @@ void OperatorRunner::expect_affordable(const Node& node, std::span<const Datum> 
     for (const int64_t size : tensor->sizes()) bound *= std::max(static_cast<double>(size), 1.0);
   }
   if (bound <= max_bytes_ && !sizes_its_result_by_value(node)) return;
-  for (const std::optional<Outline>& result : predict(node, outlines_of(inputs))) {
+  for (const std::optional<ConcreteShape>& result : predict(node, concrete_shapes_of(inputs))) {
     if (result) expect_affordable(node, result->type, result->sizes);
   }
 }
@@ -113,12 +113,12 @@ void OperatorRunner::expect_affordable(const Node& node, DataType type, const In
   }
 }
 
-OperatorRunner::Results OperatorRunner::stand_in_for(const Node& node,
+OperatorRunner::Results OperatorRunner::replacement_for(const Node& node,
                                                      std::span<const Datum> inputs) const {
-  const std::vector<Outline> operands = outlines_of(inputs);
-  const Outline first = operands.empty() ? Outline{} : operands.front();
+  const std::vector<ConcreteShape> operands = concrete_shapes_of(inputs);
+  const ConcreteShape first = operands.empty() ? ConcreteShape{} : operands.front();
   std::string signature = signature_of(node);
-  for (const Outline& operand : operands) append_bytes<int64_t>(signature, operand.sizes);
+  for (const ConcreteShape& operand : operands) append_bytes<int64_t>(signature, operand.sizes);
 
   Results results;
   const auto as_declared = [&](const Type& declared) {
@@ -129,23 +129,23 @@ OperatorRunner::Results OperatorRunner::stand_in_for(const Node& node,
     }
     if (!declared.shape) {
       results.shape_is_guessed = true;
-      return Outline{type, first.sizes};
+      return ConcreteShape{type, first.sizes};
     }
-    Outline outline = {type};
+    ConcreteShape concrete = {type};
     for (const Axis& axis : *declared.shape) {
       const auto named = named_sizes_.find(axis.name);
-      const size_t at = outline.sizes.size();
+      const size_t at = concrete.sizes.size();
       if (axis.is_static() || named != named_sizes_.end()) {
-        outline.sizes.push_back(axis.is_static() ? *axis.size : named->second);
+        concrete.sizes.push_back(axis.is_static() ? *axis.size : named->second);
       } else {
         results.shape_is_guessed = true;
-        outline.sizes.push_back(at < first.sizes.size() ? first.sizes[at] : 2);
+        concrete.sizes.push_back(at < first.sizes.size() ? first.sizes[at] : 2);
       }
     }
-    return outline;
+    return concrete;
   };
 
-  const std::vector<std::optional<Outline>> predicted = predict(node, operands);
+  const std::vector<std::optional<ConcreteShape>> predicted = predict(node, operands);
   const std::vector<Type> inferred = predict_types(node, operands);
   for (const Value* output : node.outputs()) {
     const size_t index = results.data.size();
@@ -154,10 +154,10 @@ OperatorRunner::Results OperatorRunner::stand_in_for(const Node& node,
     Type type = output->declared;
     if (inferred[index].element != DataType::Undefined) type.element = inferred[index].element;
     if (!type.shape) type.shape = inferred[index].shape;
-    const Outline outline = predicted[index] ? *predicted[index] : as_declared(type);
-    expect_affordable(node, DataType::Double, outline.sizes);
+    const ConcreteShape concrete = predicted[index] ? *predicted[index] : as_declared(type);
+    expect_affordable(node, DataType::Double, concrete.sizes);
     results.data[index] =
-        invent(outline, inputs, std::hash<std::string>()(signature) + seed_ + index);
+        invent(concrete, inputs, std::hash<std::string>()(signature) + seed_ + index);
   }
   return results;
 }

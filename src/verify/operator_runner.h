@@ -30,7 +30,7 @@ class OperatorRunner {
 
  private:
   void expect_affordable(const Node& node, std::span<const Datum> inputs) const;
-  Results stand_in_for(const Node& node, std::span<const Datum> inputs) const;
+  Results replacement_for(const Node& node, std::span<const Datum> inputs) const;
 
   uint64_t seed_;
   double max_bytes_ = 0;

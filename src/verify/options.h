@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "verify/inputs.h"
-#include "verify/tolerance.h"
+#include "verify/inputs/inputs.h"
+#include "verify/compare/tolerance.h"
 
 namespace onnx_rewrite::verify {
 

@@ -7,7 +7,7 @@ namespace onnx_rewrite::verify {
 namespace {
 
 /// Keeps a long chain of replacements linear. A forgotten pair costs time, never a wrong verdict.
-constexpr size_t kMaxStandIns = 4;
+constexpr size_t kMaxReplacements = 4;
 
 }  // namespace
 
@@ -38,7 +38,7 @@ Pairing::Pairing(const Model& rewritten, const Journal& journal)
       if (const Value* value = value_in_use(to)) found.push_back(value);
       std::vector<const Value*>& known = replacements_[from];
       for (const Value* value : found) {
-        if (known.size() < kMaxStandIns && std::ranges::find(known, value) == known.end()) {
+        if (known.size() < kMaxReplacements && std::ranges::find(known, value) == known.end()) {
           known.push_back(value);
         }
       }
@@ -50,7 +50,7 @@ const Value* Pairing::value_in_use(Id id) const {
   return id < values_.size() ? values_[id] : nullptr;
 }
 
-std::vector<const Value*> Pairing::stand_ins(const Value& original) const {
+std::vector<const Value*> Pairing::replacements_of(const Value& original) const {
   std::vector<const Value*> found;
   if (const auto entry = replacements_.find(original.id()); entry != replacements_.end()) {
     found = entry->second;
@@ -59,7 +59,7 @@ std::vector<const Value*> Pairing::stand_ins(const Value& original) const {
   return found;
 }
 
-const Node* Pairing::namesake(const Node& original) const {
+const Node* Pairing::same_id(const Node& original) const {
   return original.id() < nodes_.size() ? nodes_[original.id()] : nullptr;
 }
 

@@ -14,9 +14,9 @@ class Pairing {
   Pairing(const Model& rewritten, const Journal& journal);
 
   /// The values in use in the rewritten model that stand for `original`.
-  std::vector<const Value*> stand_ins(const Value& original) const;
+  std::vector<const Value*> replacements_of(const Value& original) const;
   /// The rewritten model's node with the same id, if there is one.
-  const Node* namesake(const Node& original) const;
+  const Node* same_id(const Node& original) const;
 
  private:
   const Value* value_in_use(Id id) const;

@@ -6,8 +6,8 @@
 #include "ir/error.h"
 #include "ops/tensor/movement.h"
 #include "verify/lock_step.h"
-#include "verify/tally.h"
-#include "verify/trials.h"
+#include "verify/compare/tally.h"
+#include "verify/inputs/trials.h"
 
 namespace onnx_rewrite::verify {
 namespace {
@@ -206,7 +206,7 @@ Report verify_per_sample(const Model& original, const Model& freed, const Batch&
   Tally tally(pinned);
 
   const auto attempt = [&](const Trial& trial, const Data& first) {
-    const bool is_cheap = trials.sketch(trial).elements < kCheapElements;
+    const bool is_cheap = trials.run_shapes(trial).elements < kCheapElements;
     SeparateRuns separate(pinned, batch, trial, first, traced.samples);
     for (const int64_t count : is_cheap ? Ints{2, 1, 3, 5} : Ints{2}) {
       if (tally.failed()) return;

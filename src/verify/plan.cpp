@@ -7,8 +7,8 @@
 
 #include "ir/order.h"
 #include "verify/op_sets.h"
-#include "verify/size_floats.h"
-#include "verify/twins.h"
+#include "verify/compare/size_floats.h"
+#include "verify/counterparts.h"
 
 namespace onnx_rewrite::verify {
 namespace {
@@ -49,7 +49,7 @@ class Planner::Builder {
     find_constant_nodes(original_order_);
     find_constant_nodes(rewritten_order_);
     if (is_paired()) {
-      find_twins();
+      find_counterparts();
       find_checks();
       plan_bodies();
     }
@@ -67,9 +67,9 @@ class Planner::Builder {
   const Node* local_producer(const Value& value) const {
     return is_local(value) ? value.producer() : nullptr;
   }
-  const Node* twin_of(const Node* node) const {
-    const auto found = twins_.find(node);
-    return found != twins_.end() ? found->second : nullptr;
+  const Node* counterpart_of(const Node* node) const {
+    const auto found = counterparts_.find(node);
+    return found != counterparts_.end() ? found->second : nullptr;
   }
   bool is_constant(const Value& value) const {
     return value.is_constant() || constant_nodes_.contains(value.producer());
@@ -85,15 +85,15 @@ class Planner::Builder {
     }
   }
 
-  void find_twins() {
-    twins_.reserve(2 * original_order_.size());
+  void find_counterparts() {
+    counterparts_.reserve(2 * original_order_.size());
     for (const Node* node : original_order_) {
-      const Node* twin =
-          find_twin(*node, planner_.original_, planner_.rewritten_, planner_.pairing_);
-      if (twin == nullptr || &twin->graph() != plan_.rewritten) continue;
-      twins_[node] = twin;
-      twins_[twin] = node;
-      for (const Value* output : twin->outputs()) {
+      const Node* counterpart =
+          find_counterpart(*node, planner_.original_, planner_.rewritten_, planner_.pairing_);
+      if (counterpart == nullptr || &counterpart->graph() != plan_.rewritten) continue;
+      counterparts_[node] = counterpart;
+      counterparts_[counterpart] = node;
+      for (const Value* output : counterpart->outputs()) {
         if (output != nullptr) planner_.settled_.insert(key_of(*output, *output));
       }
     }
@@ -111,13 +111,13 @@ class Planner::Builder {
       }
     }
     for (const Node* node : original_order_) {
-      if (const Node* twin = twin_of(node)) {
-        add_checks(node->inputs(), twin->inputs());
+      if (const Node* counterpart = counterpart_of(node)) {
+        add_checks(node->inputs(), counterpart->inputs());
         continue;
       }
       for (const Value* output : node->outputs()) {
         if (output == nullptr) continue;
-        for (const Value* other : planner_.pairing_.stand_ins(*output)) {
+        for (const Value* other : planner_.pairing_.replacements_of(*output)) {
           const bool is_at_hand = other->is_constant() || captured.contains(other) ||
                                   &other->graph() == plan_.rewritten;
           if (is_at_hand) add_check(*output, *other);
@@ -160,14 +160,14 @@ class Planner::Builder {
       Check& check = planner_.checks_[index];
       const Node* producer = local_producer(*check.rewritten);
       check.may_adopt = compared.insert(check.rewritten).second && producer != nullptr &&
-                        twin_of(producer) == nullptr;
+                        counterpart_of(producer) == nullptr;
     }
     absl::flat_hash_set<const Node*> summing;
     for (const Node* node : rewritten_order_) {
       const auto brings_a_sum = [&](const Value* input) {
         return input != nullptr && !compared.contains(input) && summing.contains(input->producer());
       };
-      if (twin_of(node) == nullptr &&
+      if (counterpart_of(node) == nullptr &&
           (!keeps_relative_error(*node) || std::ranges::any_of(node->inputs(), brings_a_sum))) {
         summing.insert(node);
       }
@@ -184,10 +184,10 @@ class Planner::Builder {
 
   void plan_bodies() {
     for (const Node* node : original_order_) {
-      const Node* twin = twin_of(node);
-      if (twin == nullptr) continue;
+      const Node* counterpart = counterpart_of(node);
+      if (counterpart == nullptr) continue;
       const std::vector<const Graph*> bodies = bodies_of(*node, planner_.original_);
-      const std::vector<const Graph*> others = bodies_of(*twin, planner_.rewritten_);
+      const std::vector<const Graph*> others = bodies_of(*counterpart, planner_.rewritten_);
       for (size_t index = 0; index < bodies.size(); ++index) {
         if (planner_.plan(bodies[index], others[index]).has_checks) edited_inside_.insert(node);
       }
@@ -195,25 +195,25 @@ class Planner::Builder {
     plan_.has_checks = !own_checks_.empty() || !edited_inside_.empty();
   }
 
-  Step step_for(const Node& node) const {
-    const Node* twin = twin_of(&node);
+  PlanStep step_for(const Node& node) const {
+    const Node* counterpart = counterpart_of(&node);
     const bool is_original = &node.graph() == plan_.original;
-    if (twin == nullptr) {
-      return {is_original ? Step::Kind::RunOriginal : Step::Kind::RunRewritten, &node};
+    if (counterpart == nullptr) {
+      return {is_original ? PlanStep::Kind::RunOriginal : PlanStep::Kind::RunRewritten, &node};
     }
-    return {Step::Kind::RunShared, is_original ? &node : twin, is_original ? twin : &node};
+    return {PlanStep::Kind::RunShared, is_original ? &node : counterpart, is_original ? counterpart : &node};
   }
 
-  std::vector<Slot> reads_of(const Step& step) const {
-    if (step.kind == Step::Kind::Compare) {
+  std::vector<Slot> reads_of(const PlanStep& step) const {
+    if (step.kind == PlanStep::Kind::Compare) {
       const Check& check = planner_.checks_[step.check];
       return {{Side::Original, check.original}, {Side::Rewritten, check.rewritten}};
     }
-    const Side side = step.kind == Step::Kind::RunRewritten ? Side::Rewritten : Side::Original;
+    const Side side = step.kind == PlanStep::Kind::RunRewritten ? Side::Rewritten : Side::Original;
     std::vector<Slot> reads;
     for (const Value* value : values_read_by(*step.node)) reads.emplace_back(side, value);
-    if (step.twin != nullptr) {
-      for (const Value* value : captured_values(*step.twin)) {
+    if (step.counterpart != nullptr) {
+      for (const Value* value : captured_values(*step.counterpart)) {
         reads.emplace_back(Side::Rewritten, value);
       }
     }
@@ -221,9 +221,9 @@ class Planner::Builder {
   }
 
   /// Appends `goal` after whatever it needs. The stack is our own, since chains may be long.
-  void append_with_producers(const Step& goal) {
-    std::vector<std::pair<Step, std::vector<Slot>>> stack;
-    const auto enter = [&](const Step& step) {
+  void append_with_producers(const PlanStep& goal) {
+    std::vector<std::pair<PlanStep, std::vector<Slot>>> stack;
+    const auto enter = [&](const PlanStep& step) {
       if (step.node != nullptr && !scheduled_.insert(step.node).second) return;
       stack.emplace_back(step, reads_of(step));
     };
@@ -250,7 +250,7 @@ class Planner::Builder {
 
   void append_due_checks() {
     for (; !due_.empty(); due_.pop_front()) {
-      append_with_producers({.kind = Step::Kind::Compare, .check = due_.front()});
+      append_with_producers({.kind = PlanStep::Kind::Compare, .check = due_.front()});
     }
   }
 
@@ -271,18 +271,18 @@ class Planner::Builder {
   }
 
   void mark_what_matters() {
-    absl::flat_hash_set<const Node*> stand_ins;
+    absl::flat_hash_set<const Node*> replacements_of;
     for (const size_t index : own_checks_) {
       const Check& check = planner_.checks_[index];
-      if (!is_mere_copy(*check.original)) stand_ins.insert(check.rewritten->producer());
+      if (!is_mere_copy(*check.original)) replacements_of.insert(check.rewritten->producer());
     }
     absl::flat_hash_set<const Node*> needed = edited_inside_;
-    for (Step& step : std::views::reverse(plan_.steps)) {
+    for (PlanStep& step : std::views::reverse(plan_.steps)) {
       const bool is_unchanged =
-          plan_.rewritten == nullptr || (step.twin != nullptr && !stand_ins.contains(step.twin));
-      step.may_improvise = is_unchanged && !constant_nodes_.contains(step.node);
-      step.matters = step.kind == Step::Kind::Compare || needed.contains(step.node) ||
-                     needed.contains(step.twin);
+          plan_.rewritten == nullptr || (step.counterpart != nullptr && !replacements_of.contains(step.counterpart));
+      step.may_stub = is_unchanged && !constant_nodes_.contains(step.node);
+      step.matters = step.kind == PlanStep::Kind::Compare || needed.contains(step.node) ||
+                     needed.contains(step.counterpart);
       if (!step.matters) continue;
       for (const auto& [side, value] : reads_of(step)) {
         if (const Node* producer = local_producer(*value)) needed.insert(producer);
@@ -295,14 +295,14 @@ class Planner::Builder {
     const Graph& giver = plan_.original != nullptr ? *plan_.original : *plan_.rewritten;
     absl::flat_hash_set<const Value*> read_later(giver.outputs().begin(), giver.outputs().end());
     read_later.reserve(2 * plan_.steps.size());
-    for (Step& step : std::views::reverse(plan_.steps)) {
+    for (PlanStep& step : std::views::reverse(plan_.steps)) {
       const auto touch = [&](const Value* value) {
         if (value == nullptr || !is_local(*value) || !read_later.insert(value).second) return;
         const bool is_original = &value->graph() == plan_.original;
         step.frees.emplace_back(is_original ? Side::Original : Side::Rewritten, value->id());
       };
       for (const auto& [side, value] : reads_of(step)) touch(value);
-      for (const Node* node : {step.node, step.twin}) {
+      for (const Node* node : {step.node, step.counterpart}) {
         if (node != nullptr) std::ranges::for_each(node->outputs(), touch);
       }
     }
@@ -313,7 +313,7 @@ class Planner::Builder {
   std::vector<Node*> original_order_;
   std::vector<Node*> rewritten_order_;
   /// Both ways.
-  absl::flat_hash_map<const Node*, const Node*> twins_;
+  absl::flat_hash_map<const Node*, const Node*> counterparts_;
   absl::flat_hash_set<const Node*> constant_nodes_;
   absl::flat_hash_set<const Node*> edited_inside_;
   absl::flat_hash_set<uint64_t> own_pairs_;

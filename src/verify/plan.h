@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "ir/model.h"
-#include "verify/compare.h"
+#include "verify/compare/compare.h"
 #include "verify/pairing.h"
 
 namespace onnx_rewrite::verify {
@@ -29,19 +29,19 @@ struct Check {
   Tolerance within(const Tolerance& usual) const { return is_exact ? Tolerance{0, 0} : usual; }
 };
 
-struct Step {
+struct PlanStep {
   enum class Kind : uint8_t { RunOriginal, RunRewritten, RunShared, Compare };
 
   Kind kind;
-  /// For RunShared, the original's node; `twin` is the same node in the rewritten graph.
+  /// For RunShared, the original's node; `counterpart` is the same node in the rewritten graph.
   const Node* node = nullptr;
-  const Node* twin = nullptr;
+  const Node* counterpart = nullptr;
   /// For Compare, the index in Planner::checks().
   size_t check = 0;
   /// Whether any comparison depends on this step.
   bool matters = false;
   /// It is shared, and stands for nothing that the original computes in another way.
-  bool may_improvise = false;
+  bool may_stub = false;
   /// The values that no later step reads.
   std::vector<std::pair<Side, Id>> frees = {};
 };
@@ -51,7 +51,7 @@ struct Plan {
   /// Either may be null.
   const Graph* original = nullptr;
   const Graph* rewritten = nullptr;
-  std::vector<Step> steps;
+  std::vector<PlanStep> steps;
   /// Whether it compares anything, in its bodies included.
   bool has_checks = false;
 };

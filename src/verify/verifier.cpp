@@ -9,8 +9,8 @@
 
 #include "ir/error.h"
 #include "verify/coverage.h"
-#include "verify/drift.h"
-#include "verify/lost_failure.h"
+#include "verify/compare/drift.h"
+#include "verify/shapes/lost_failure.h"
 #include "verify/signature.h"
 
 namespace onnx_rewrite::verify {
@@ -27,7 +27,7 @@ constexpr size_t kExtraSizes = 6;
 constexpr size_t kSweepVisits = 1'000'000;
 constexpr size_t kSweepOutcomes = 10'000;
 constexpr size_t kFewestSweptSizes = 16;
-/// Sizes at which sketches differ are run for real, if that takes no more than this.
+/// Sizes at which shape-only runs differ are run for real, if that takes no more than this.
 constexpr double kConfirmableElements = 1 << 28;
 constexpr size_t kMaxConfirmations = 4;
 /// A size that the original refuses says nothing of the others, so it is counted apart.
@@ -59,8 +59,8 @@ std::string interface_difference(const Graph& original, const Graph& rewritten) 
 
 /// False if all that was rewritten is arithmetic whose form can't depend on sizes.
 bool touches_shapes(const Planner& planner) {
-  const auto is_suspect = [](const Step& step) {
-    return (step.kind == Step::Kind::RunOriginal || step.kind == Step::Kind::RunRewritten) &&
+  const auto is_suspect = [](const PlanStep& step) {
+    return (step.kind == PlanStep::Kind::RunOriginal || step.kind == PlanStep::Kind::RunRewritten) &&
            !is_any(*step.node, {"Add", "BatchNormalization", "Conv", "Div", "Erf", "Gelu", "Gemm",
                                 "Identity", "MatMul", "Mul", "Relu", "Sigmoid", "Sqrt", "Sub"});
   };
@@ -70,7 +70,7 @@ bool touches_shapes(const Planner& planner) {
          });
 }
 
-std::string outline_difference(const Outline& expected, const Outline& actual,
+std::string shape_difference(const ConcreteShape& expected, const ConcreteShape& actual,
                                const Tolerance& tolerance) {
   if (expected.type != actual.type || expected.sizes != actual.sizes) {
     return fmt::format("{} instead of {}", describe(actual), describe(expected));
@@ -105,9 +105,9 @@ class Verifier::Session {
   Findings check(const std::set<std::string>& unequal_names) {
     unequal_names_ = unequal_names;
     if (!is_settled()) check_validity();
-    // Sketches come first: they are cheap, and what they find makes the runs pointless.
+    // Shape-only runs come first: they are cheap, and what they find makes the runs pointless.
     if (!is_settled()) sweep_all();
-    const Trials::Outcome essential = is_settled() ? Trials::Outcome() : run_essential();
+    const Trials::Summary essential = is_settled() ? Trials::Summary() : run_essential();
     if (!essential.ran.empty()) run_extras(essential.ran);
     if (!is_settled() && !essential.ran.empty()) confirm_lost_failures();
     if (is_settled()) findings_.drift.reset();
@@ -138,8 +138,8 @@ class Verifier::Session {
     Trial trial = fault.trial;
     trial.broken_name.clear();
     if (is_settled() || fault.method == Fault::Method::Structure) return findings_.fault;
-    if (fault.method == Fault::Method::Sketch)
-      return compare_sketches(trial, trials_.sketch(trial));
+    if (fault.method == Fault::Method::ShapeRun)
+      return compare_shape_runs(trial, trials_.run_shapes(trial));
     if (fault.method == Fault::Method::Validity) {
       check_validity();
       return findings_.fault;
@@ -181,25 +181,25 @@ class Verifier::Session {
     }
   }
 
-  Sketcher& sketcher() {
-    return sketcher_ ? *sketcher_ : sketcher_.emplace(rewritten_, trials_.memory());
+  ShapeRunner& shape_runner() {
+    return shape_runner_ ? *shape_runner_ : shape_runner_.emplace(rewritten_, trials_.memory());
   }
 
-  std::optional<Fault> compare_sketches(const Trial& trial, const Sketch& expected) {
-    const Sketch actual = sketcher().sketch(trial.sizes, trial.given);
+  std::optional<Fault> compare_shape_runs(const Trial& trial, const ShapeRun& expected) {
+    const ShapeRun actual = shape_runner().run_shapes(trial.sizes, trial.given);
     for (const Check& check : planner_.checks()) {
       const Token want = expected.tokens[check.original->id()];
       const Token got = actual.tokens[check.rewritten->id()];
       if (want == got || want == kUnknown || got == kUnknown) continue;
       const std::string difference =
-          outline_difference(trials_.memory().outline(want), trials_.memory().outline(got),
+          shape_difference(trials_.memory().concrete(want), trials_.memory().concrete(got),
                              check.within(options_.tolerance));
       if (difference.empty()) continue;
-      return fault_of(Fault::Method::Sketch, trial,
+      return fault_of(Fault::Method::ShapeRun, trial,
                       {{check.original, check.rewritten, difference}});
     }
     if (actual.runs()) return std::nullopt;
-    return Fault{Fault::Method::Sketch, trial,
+    return Fault{Fault::Method::ShapeRun, trial,
                  fmt::format("at {}: {}", describe(original_, trial.sizes), actual.failure)};
   }
 
@@ -213,13 +213,13 @@ class Verifier::Session {
     if (touches_shapes(planner_)) sweep(std::span(ordinary).subspan(few), false);
   }
 
-  Trials::Outcome run_essential() {
-    // The first size has the larger batch, so that is where improvising saves the most.
-    may_improvise_ = trials_.has_dynamic_axes() && options_.given.sizes.empty() &&
+  Trials::Summary run_essential() {
+    // The first size has the larger batch, so that is where stubbing saves the most.
+    may_stub_ = trials_.has_dynamic_axes() && options_.given.sizes.empty() &&
                      options_.samples.empty() && !options_.free_running;
     runs_freely_ = is_edited_;
-    Trials::Outcome outcome = trials_.attempt_essential(lock_step_attempt());
-    may_improvise_ = false;
+    Trials::Summary outcome = trials_.attempt_essential(lock_step_attempt());
+    may_stub_ = false;
     if (!has_real_run_ && !outcome.ran.empty()) {
       const std::string refusal = trials_.try_once(outcome.ran.front(), lock_step_attempt());
       if (!refusal.empty()) doubts_.insert("the original does not run " + refusal);
@@ -241,13 +241,13 @@ class Verifier::Session {
       const bool is_spent =
           ++tried > most || trials_.memory().size() > outcomes_before + kSweepOutcomes;
       if (is_spent && (swept >= kFewestSweptSizes || tried > 8 * kFewestSweptSizes)) break;
-      const Sketch expected = trials_.sketch(trial);
+      const ShapeRun expected = trials_.run_shapes(trial);
       if (!expected.runs()) {
         if (trial.broken_name.empty()) note_if_answered(trial);
         continue;
       }
       ++swept;
-      std::optional<Fault> fault = compare_sketches(trial, expected);
+      std::optional<Fault> fault = compare_shape_runs(trial, expected);
       if (!fault) {
         if (keep) extra_sizes_.emplace_back(expected.elements, trial);
       } else {
@@ -258,7 +258,7 @@ class Verifier::Session {
     confirm(suspicions);
   }
 
-  /// A sketch can't see every reason for the original to fail, so a real run has the last word.
+  /// A shape-only run can't see every reason for the original to fail, so a real run has the last word.
   void confirm(const std::multimap<double, Fault>& suspicions) {
     std::vector<std::pair<double, const Fault*>> order;
     // Sizes that are too small for the original crowd the front, so take strides.
@@ -291,11 +291,11 @@ class Verifier::Session {
     }
   }
 
-  /// The original's sketch fails at these sizes.
+  /// The original's shape-only run fails at these sizes.
   void note_if_answered(const Trial& trial) {
     const auto has_empty_axis = [](const Ints& sizes) { return std::ranges::count(sizes, 0) > 0; };
     if (std::ranges::any_of(trial.sizes, has_empty_axis)) return;
-    const Sketch actual = sketcher().sketch(trial.sizes, trial.given);
+    const ShapeRun actual = shape_runner().run_shapes(trial.sizes, trial.given);
     if (actual.runs() && actual.elements < kConfirmableElements) {
       lost_failures_.emplace(actual.elements, trial);
     }
@@ -303,7 +303,7 @@ class Verifier::Session {
 
   void confirm_lost_failures() {
     for (const auto& [elements, trial] : lost_failures_ | std::views::take(kMaxLostFailures)) {
-      std::string reason = describe_lost_failure(original_, rewritten_, trials_, sketcher(), trial);
+      std::string reason = describe_lost_failure(original_, rewritten_, trials_, shape_runner(), trial);
       if (reason.empty()) continue;
       doubts_.insert(std::move(reason));
       return;
@@ -334,7 +334,7 @@ class Verifier::Session {
                      coverage_->wants_other_values() ? kExtraWorkForGaps : kExtraWork);
     }
     // The first are the edge cases: ones and empty axes. The last have axes apart.
-    const double base_elements = std::max(trials_.sketch(base).elements, 1.0);
+    const double base_elements = std::max(trials_.run_shapes(base).elements, 1.0);
     for (size_t index = 0; index < extra_sizes_.size(); ++index) {
       if (index >= kExtraSizes && index + kExtraSizes < extra_sizes_.size()) continue;
       auto& [elements, trial] = extra_sizes_[index];
@@ -363,28 +363,28 @@ class Verifier::Session {
     if (is_settled()) return;
     const std::string shapes = describe(original_, trial.sizes);
     announce(fmt::format("verifying, run {}", findings_.report.runs.size() + 1));
-    // What no comparison needs is skipped, as long as a sketch shows that it would run.
-    const Sketch sketch = trials_.sketch(trial);
+    // What no comparison needs is skipped, as long as a shape-only run shows that it would run.
+    const ShapeRun shape_run = trials_.run_shapes(trial);
     const bool is_free_run_due = wants_free_run(trial);
     RunSettings settings = {
         .seed = trial.draw.seed,
         .tolerance = options_.tolerance,
-        .complete = !sketch.runs() || !sketch.complete || sketch.elements < kExtraWork / 100.0,
-        .improvise = may_improvise_ && sketch.runs() && sketch.complete,
+        .complete = !shape_run.runs() || !shape_run.complete || shape_run.elements < kExtraWork / 100.0,
+        .stub = may_stub_ && shape_run.runs() && shape_run.complete,
         .passed = &coverage_->passed()};
     settings.complete = settings.complete || is_free_run_due;
     RunRecord record = run_in_lock_step(planner_, inputs, settings);
     settings.measure_noise = std::ranges::any_of(record.mismatches, &Mismatch::may_be_rounding);
     if (!record.mismatches.empty() &&
-        (settings.measure_noise || !settings.complete || record.improvised)) {
+        (settings.measure_noise || !settings.complete || record.stubbed)) {
       settings.complete = true;
-      settings.improvise = false;
-      settings.measure_noise = settings.measure_noise || record.improvised;
+      settings.stub = false;
+      settings.measure_noise = settings.measure_noise || record.stubbed;
       record = run_in_lock_step(planner_, inputs, settings);
     }
 
-    may_improvise_ = false;
-    has_real_run_ = has_real_run_ || !record.improvised;
+    may_stub_ = false;
+    has_real_run_ = has_real_run_ || !record.stubbed;
     work_ += record.work;
     most_work_ = std::max(most_work_, record.work);
     coverage_->add(record);
@@ -392,7 +392,7 @@ class Verifier::Session {
     findings_.report.largest_error = std::max(findings_.report.largest_error, record.largest_error);
     if (!record.mismatches.empty()) {
       note(fault_of(Fault::Method::LockStep, trial, std::move(record.mismatches)));
-    } else if (is_free_run_due && !record.improvised) {
+    } else if (is_free_run_due && !record.stubbed) {
       free_run(trial, inputs, record);
     }
   }
@@ -449,14 +449,14 @@ class Verifier::Session {
   bool is_exact_;
   Planner planner_;
   std::optional<Coverage> coverage_;
-  std::optional<Sketcher> sketcher_;
+  std::optional<ShapeRunner> shape_runner_;
   std::set<std::string> unequal_names_;
-  /// Sizes at which the sketches agree, each with the elements that a run would compute.
+  /// Sizes at which the shape-only runs agree, each with the elements that a run would compute.
   std::vector<std::pair<double, Trial>> extra_sizes_;
   std::set<std::string> doubts_;
   /// Sizes at which only the result seems to run, by the elements that it would compute.
   std::multimap<double, Trial> lost_failures_;
-  bool may_improvise_ = false;
+  bool may_stub_ = false;
   bool has_real_run_ = false;
   /// Whether a run in lock step may be followed by one of the result on its own.
   bool runs_freely_ = false;

@@ -10,13 +10,13 @@
 #include "ir/journal.h"
 #include "verify/lock_step.h"
 #include "verify/report.h"
-#include "verify/trials.h"
+#include "verify/inputs/trials.h"
 
 namespace onnx_rewrite::verify {
 
 /// Inputs on which the two models differ, and how that was seen.
 struct Fault {
-  enum class Method : uint8_t { Structure, Validity, Sketch, LockStep, FreeRun };
+  enum class Method : uint8_t { Structure, Validity, ShapeRun, LockStep, FreeRun };
 
   Method method;
   Trial trial;

@@ -1,4 +1,4 @@
-#include "ir/memory_limit.h"
+#include "support/memory_limit.h"
 
 #include <doctest/doctest.h>
 

@@ -16,7 +16,7 @@
 #include "ops/convert.h"
 #include "ops/math/block_product.h"
 #include "ops/numeric_kernels.h"
-#include "ops/parallel.h"
+#include "support/parallel.h"
 
 namespace onnx_rewrite {
 namespace {
@@ -246,18 +246,18 @@ TEST_CASE("the remainder of the lowest integer by -1 is zero") {
 
 TEST_CASE("parallel_for visits the same ranges at any thread count") {
   for (const int threads : {1, 3, 0}) {
-    ops::set_thread_count(threads);
+    set_thread_count(threads);
     std::array<std::atomic<int64_t>, 4> ends = {};
-    ops::parallel_for(10, 3, [&](int64_t begin, int64_t end) { ends.at(begin / 3) += end; });
+    parallel_for(10, 3, [&](int64_t begin, int64_t end) { ends.at(begin / 3) += end; });
     CHECK(Ints(ends.begin(), ends.end()) == Ints{3, 6, 9, 10});
-    CHECK_THROWS_AS(ops::parallel_for(10, 1, [](int64_t, int64_t) { fail("from a task"); }), Error);
+    CHECK_THROWS_AS(parallel_for(10, 1, [](int64_t, int64_t) { fail("from a task"); }), Error);
   }
 }
 
 TEST_CASE("results are the same bytes at any thread count") {
   const Tensor image = noise({2, 24, 45, 45});
   const auto run_all = [&](int threads) {
-    ops::set_thread_count(threads);
+    set_thread_count(threads);
     return std::array{
         run("MatMul", {noise({300, 500}), noise({500, 700})}),
         run("Conv", {image, noise({140, 24, 3, 3})}),
@@ -272,7 +272,7 @@ TEST_CASE("results are the same bytes at any thread count") {
   };
   const auto alone = run_all(1);
   const auto together = run_all(5);
-  ops::set_thread_count(0);
+  set_thread_count(0);
   for (size_t i = 0; i < alone.size(); ++i) CHECK(identical(alone[i], together[i]));
 }
 

@@ -6,8 +6,8 @@
 #include "io/model_file.h"
 #include "ir/error.h"
 #include "ir/order.h"
-#include "passes/simplify.h"
-#include "rewrite/rules/rule.h"
+#include "passes/simplify/simplify.h"
+#include "rules/rule.h"
 
 namespace onnx_rewrite::rewrite {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "ir/clone.h"
-#include "passes/builtin_rules.h"
-#include "passes/simplify.h"
-#include "rewrite/rules/rule.h"
+#include "passes/simplify/builtin_rules.h"
+#include "passes/simplify/simplify.h"
+#include "rules/rule.h"
 #include "verify/lock_step.h"
 #include "verify/verifier.h"
 
@@ -30,10 +30,10 @@ void expect_same_bits(const Model& original, const Model& rewritten) {
   }
 }
 
-void run_example(const rewrite::Rule& rule, const rewrite::Example& example,
+void run_example(const rules::Rule& rule, const rules::Example& example,
                  const passes::Catalog& catalog, const passes::SimplifyOptions& options) {
   INFO(rule.name, " at ", *example.location.file, ":", example.location.line);
-  const Model original = rewrite::build_example(example);
+  const Model original = rules::build_example(example);
   Model rewritten = clone(original);
   const passes::Simplified simplified = passes::simplify(rewritten, catalog, options);
   CHECK(simplified.warnings.empty());
@@ -52,15 +52,15 @@ void run_example(const rewrite::Rule& rule, const rewrite::Example& example,
 
 void run_examples(const passes::RuleFile& file, passes::Catalog& catalog,
                   const passes::SimplifyOptions& options) {
-  for (const rewrite::Rule& rule : rewrite::parse_rules(file.text, std::string(file.name))) {
+  for (const rules::Rule& rule : rules::parse_rules(file.text, std::string(file.name))) {
     INFO(rule.name);
-    CHECK_NOTHROW(rewrite::check_against_standard(rule));
+    CHECK_NOTHROW(rules::check_against_standard(rule));
     CHECK(rule.description.ends_with('.'));
     CHECK(rule.exactness.has_value());
-    CHECK(std::ranges::count(rule.examples, true, &rewrite::Example::fires) > 0);
-    CHECK(std::ranges::count(rule.examples, false, &rewrite::Example::fires) > 0);
+    CHECK(std::ranges::count(rule.examples, true, &rules::Example::fires) > 0);
+    CHECK(std::ranges::count(rule.examples, false, &rules::Example::fires) > 0);
     catalog.select({rule.name}, {});
-    for (const rewrite::Example& example : rule.examples) {
+    for (const rules::Example& example : rule.examples) {
       CHECK_NOTHROW(run_example(rule, example, catalog, options));
     }
   }

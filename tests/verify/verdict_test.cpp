@@ -115,7 +115,7 @@ TEST_CASE("dynamic axes get different sizes, and are swept") {
 }
 
 TEST_CASE("sizes that the original refuses do not hide a difference at others") {
-  // A sketch can't see that the lookup fails for sizes between `few` and `many`.
+  // A shape-only run can't see that the lookup fails for sizes between `few` and `many`.
   const auto cut_to_few = [](int many) {
     const std::string model = fmt::format(
         R"(g (float[N] x, float[99] table) => (float[N] y, float[1] z)

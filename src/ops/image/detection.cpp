@@ -6,7 +6,7 @@
 
 #include "ir/error.h"
 #include "ops/convert.h"
-#include "ops/parallel.h"
+#include "support/parallel.h"
 #include "ops/tensor/arguments.h"
 #include "ops/tensor_kernels.h"
 

@@ -8,7 +8,7 @@
 #include "ir/error.h"
 #include "ops/convert.h"
 #include "ops/image/cubic.h"
-#include "ops/parallel.h"
+#include "support/parallel.h"
 #include "ops/tensor/arguments.h"
 #include "ops/tensor/cells.h"
 #include "ops/tensor_kernels.h"
@@ -17,7 +17,7 @@ namespace onnx_rewrite::ops {
 namespace {
 
 enum class Interpolation : uint8_t { Nearest, Linear, Cubic };
-enum class Padding : uint8_t { Zeros, Border, Reflection };
+enum class Padding : uint8_t { Zeros, CutValue, Reflection };
 
 /// One pixel of a channel, and its share in a sample.
 struct Share {
@@ -83,7 +83,7 @@ class Sampler {
   int64_t padded(int64_t pixel, int64_t size) const {
     if (pixel >= 0 && pixel < size) return pixel;
     if (padding_ == Padding::Zeros || size == 0) return -1;
-    if (padding_ == Padding::Border || size == 1) return pixel < 0 ? 0 : size - 1;
+    if (padding_ == Padding::CutValue || size == 1) return pixel < 0 ? 0 : size - 1;
     // The mirror runs through the outermost pixel, or along its outer edge.
     const int64_t period = align_corners_ ? 2 * (size - 1) : 2 * size;
     const int64_t phase = ((pixel % period) + period) % period;

@@ -7,7 +7,7 @@
 #include "ops/convert.h"
 #include "ops/image/cubic.h"
 #include "ops/image/resize_geometry.h"
-#include "ops/parallel.h"
+#include "support/parallel.h"
 #include "ops/tensor/arguments.h"
 #include "ops/tensor/cells.h"
 #include "ops/tensor/movement.h"

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "ops/parallel.h"
+#include "support/parallel.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {

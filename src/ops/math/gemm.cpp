@@ -8,7 +8,7 @@
 
 #include "ops/math/block_product.h"
 #include "ops/math/operands.h"
-#include "ops/parallel.h"
+#include "support/parallel.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {

@@ -8,7 +8,7 @@
 #include "ops/math/operands.h"
 #include "ops/math/unary.h"
 #include "ops/math/vector_math.h"
-#include "ops/parallel.h"
+#include "support/parallel.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {
@@ -42,7 +42,7 @@ void fold_lane(const T* __restrict x, Total<T>* __restrict totals, int64_t width
 
 /// Folds `width` neighbouring lanes.
 template <typename T>
-void fold_lanes(const T* x, Total<T>* totals, int64_t width, const Lanes& lanes, Fold fold,
+void reduce_lanes(const T* x, Total<T>* totals, int64_t width, const Lanes& lanes, Fold fold,
                 DataType type) {
   using Wide = Total<T>;
   using Bits = Wrapping<Wide>;
@@ -84,7 +84,7 @@ Tensor reduce_span(const Tensor& x, size_t first, size_t last, Fold fold, DataTy
       for (int64_t at = begin; at < end;) {
         const int64_t column = at % lanes.inner;
         const int64_t width = std::min(end - at, lanes.inner - column);
-        fold_lanes(elements<T>(x) + ((at - column) * lanes.size) + column,
+        reduce_lanes(elements<T>(x) + ((at - column) * lanes.size) + column,
                    mutable_elements<Total<T>>(y) + at, width, lanes, fold, type);
         at += width;
       }
@@ -111,7 +111,7 @@ Tensor map_doubles(const Tensor& x, double (*function)(double)) {
 using Reduction = Tensor (*)(const Node&, const Tensor&, const AxisMask&);
 
 template <Fold fold>
-Tensor plain(const Node& /*node*/, const Tensor& x, const AxisMask& axes) {
+Tensor plain_fold(const Node& /*node*/, const Tensor& x, const AxisMask& axes) {
   return reduce(x, axes, fold);
 }
 
@@ -221,11 +221,11 @@ std::vector<OpDef> reduce_kernels() {
       {"ReduceL2", run_reduction<norm_l2>},
       {"ReduceLogSum", run_reduction<log_sum>},
       {"ReduceLogSumExp", run_reduction<log_sum_exp>},
-      {"ReduceMax", run_reduction<plain<Fold::Max>>},
+      {"ReduceMax", run_reduction<plain_fold<Fold::Max>>},
       {"ReduceMean", run_reduction<mean>},
-      {"ReduceMin", run_reduction<plain<Fold::Min>>},
-      {"ReduceProd", run_reduction<plain<Fold::Product>>},
-      {"ReduceSum", run_reduction<plain<Fold::Sum>>},
+      {"ReduceMin", run_reduction<plain_fold<Fold::Min>>},
+      {"ReduceProd", run_reduction<plain_fold<Fold::Product>>},
+      {"ReduceSum", run_reduction<plain_fold<Fold::Sum>>},
       {"ReduceSumSquare", run_reduction<sum_square>},
   };
 }

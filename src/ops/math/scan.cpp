@@ -1,7 +1,7 @@
 #include "ops/math/arithmetic.h"
 #include "ops/math/families.h"
 #include "ops/math/operands.h"
-#include "ops/parallel.h"
+#include "support/parallel.h"
 
 namespace onnx_rewrite::ops::numeric {
 // Operators that walk along one axis in order.

@@ -9,7 +9,7 @@
 
 #include "ops/math/operands.h"
 #include "ops/math/vector_math.h"
-#include "ops/parallel.h"
+#include "support/parallel.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {

@@ -15,7 +15,7 @@ namespace onnx_rewrite::ops::numeric {
 namespace {
 
 /// Floats of [batch, heads, sequence, head size].
-struct Heads {
+struct HeadLayout {
   Tensor query;
   Tensor key;
   Tensor value;
@@ -34,7 +34,7 @@ Tensor floats(const Call& call, size_t index) {
 }
 
 /// From [batch, sequence, heads * head size].
-Tensor split_heads(const Node& node, const Tensor& x) {
+Tensor separate_heads(const Node& node, const Tensor& x) {
   require_rank(x, 3, "a query, key or value");
   const auto heads = node.get<int64_t>("num_heads");
   const Ints& sizes = x.sizes();
@@ -89,7 +89,7 @@ void hide_the_future(Tensor& scores, int64_t past) {
 }
 
 /// Gives [batch, sequence, heads * head size]. The first `past` keys precede the first query.
-Tensor attend(const Call& call, const Heads& heads, int64_t past, ScoreInputs inputs) {
+Tensor attend(const Call& call, const HeadLayout& heads, int64_t past, ScoreInputs inputs) {
   const Node& node = call.node;
   auto scale = node.get<float>("scale", 0);
   if (scale == 0) scale = 1 / std::sqrt(static_cast<float>(heads.query.sizes()[3]));
@@ -114,8 +114,8 @@ Data attend_packed(const Call& call, const Tensor& packed, size_t past_index, Sc
   const auto widths = node.get<Ints>("qkv_hidden_sizes", Ints(3, packed.sizes()[2] / 3));
   if (widths.size() != 3) fail(node, "qkv_hidden_sizes must be three numbers");
   const std::vector<Tensor> parts = split_axis(packed, 2, widths);
-  Heads heads{split_heads(node, parts[0]), split_heads(node, parts[1]),
-              split_heads(node, parts[2])};
+  HeadLayout heads{separate_heads(node, parts[0]), separate_heads(node, parts[1]),
+              separate_heads(node, parts[2])};
   if (call.has(past_index)) {
     const Tensor past = floats(call, past_index);
     require_rank(past, 5, "past");
@@ -130,7 +130,7 @@ Data attend_packed(const Call& call, const Tensor& packed, size_t past_index, Sc
   return results;
 }
 
-Data run_attention(const Call& call) {
+Data run_packed_attention(const Call& call) {
   const Tensor packed = plus_input(call, matmul(call.node, floats(call, 0), floats(call, 1)), 2);
   return attend_packed(call, packed, 4, {.mask = 3, .bias = 5}, call.tensor(0).type());
 }
@@ -144,7 +144,7 @@ Data run_quantized_attention(const Call& call) {
 }
 
 /// A key and a value that are split already come from a cache, and have their bias.
-Heads project_heads(const Call& call) {
+HeadLayout project_heads(const Call& call) {
   std::array parts = {floats(call, 0), floats(call, 1), floats(call, 2)};
   require_rank(parts[0], 3, "query");
   const int64_t width = parts[0].sizes()[2];
@@ -157,7 +157,7 @@ Heads project_heads(const Call& call) {
       const Tensor part = split_axis(bias, 0, {width, width, bias.count() - (2 * width)})[i];
       parts[i] = add(call.node, parts[i], part);
     }
-    parts[i] = split_heads(call.node, parts[i]);
+    parts[i] = separate_heads(call.node, parts[i]);
   }
   return {parts[0], parts[1], parts[2]};
 }
@@ -167,7 +167,7 @@ Data run_multi_head_attention(const Call& call) {
   if (!call.has(1) || !call.has(2) || call.has(8) || call.has(9) || node.output(3) != nullptr) {
     unsupported(node, "packed inputs, shared buffers and the qk output are not implemented");
   }
-  Heads heads = project_heads(call);
+  HeadLayout heads = project_heads(call);
   const int64_t new_keys = heads.key.sizes()[2];
   if (call.has(6)) {
     heads.key = after_past(floats(call, 6), heads.key);
@@ -182,7 +182,7 @@ Data run_multi_head_attention(const Call& call) {
 
 std::vector<OpDef> attention_kernels() {
   return {
-      {"Attention", run_attention, kMicrosoftDomain},
+      {"Attention", run_packed_attention, kMicrosoftDomain},
       {"MultiHeadAttention", run_multi_head_attention, kMicrosoftDomain},
       {"QAttention", run_quantized_attention, kMicrosoftDomain},
   };

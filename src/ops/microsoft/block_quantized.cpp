@@ -5,7 +5,7 @@
 #include "ops/math/operands.h"
 #include "ops/microsoft/families.h"
 #include "ops/microsoft/fused.h"
-#include "ops/parallel.h"
+#include "support/parallel.h"
 
 namespace onnx_rewrite::ops::numeric {
 // Products with weights of a few bits each, which are unpacked a slice at a time.

@@ -6,7 +6,7 @@
 #include "ops/math/gemm.h"
 #include "ops/nn/conv.h"
 #include "ops/nn/families.h"
-#include "ops/parallel.h"
+#include "support/parallel.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "ops/math/operands.h"
 #include "ops/math/vector_math.h"
-#include "ops/parallel.h"
+#include "support/parallel.h"
 
 namespace onnx_rewrite::ops::numeric {
 // A padded channel is dealt out into one plane for each phase of the strides. Each tap is then a

@@ -7,13 +7,13 @@
 #include "ops/math/operands.h"
 #include "ops/nn/conv.h"
 #include "ops/nn/families.h"
-#include "ops/parallel.h"
+#include "support/parallel.h"
 #include "ops/tensor/movement.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {
 
-Tensor floats(const Call& call, size_t index) {
+Tensor float_operand(const Call& call, size_t index) {
   return convert(float_input(call, index), DataType::Float);
 }
 
@@ -28,7 +28,7 @@ Tensor initial_state(const Call& call, size_t index, DataType type, const Ints& 
 class Packed {
  public:
   Packed(const Call& call, size_t index, int64_t heads)
-      : tensor_(floats(call, index)), heads_(heads) {
+      : tensor_(float_operand(call, index)), heads_(heads) {
     const Ints& query = call.tensor(0).sizes();
     const Ints& sizes = tensor_.sizes();
     if (sizes.size() != 3 || sizes[0] != query[0] || sizes[1] != query[1] ||
@@ -98,11 +98,11 @@ struct Gates {
 
 Gates gates_of(const Call& call, int64_t heads, int64_t key_size) {
   const Node& node = call.node;
-  enum class Rule : uint8_t { Linear, Gated, Delta, GatedDelta };
+  enum class UpdateRule : uint8_t { Linear, Gated, Delta, GatedDelta };
   const auto rule =
-      option<Rule>(node, "update_rule", "gated_delta", {"linear", "gated", "delta", "gated_delta"});
-  if (call.has(4) != (rule == Rule::Gated || rule == Rule::GatedDelta) ||
-      call.has(5) != (rule == Rule::Delta || rule == Rule::GatedDelta)) {
+      option<UpdateRule>(node, "update_rule", "gated_delta", {"linear", "gated", "delta", "gated_delta"});
+  if (call.has(4) != (rule == UpdateRule::Gated || rule == UpdateRule::GatedDelta) ||
+      call.has(5) != (rule == UpdateRule::Delta || rule == UpdateRule::GatedDelta)) {
     fail(node, "decay must come with a gated update_rule only, and beta with a delta rule only");
   }
   Gates gates;
@@ -189,7 +189,7 @@ Data run_causal_conv(const Call& call) {
   const Tensor past = initial_state(call, 3, x.type(), {x.sizes()[0], channels, taps - 1});
   const Tensor history = concatenate(std::array{past, x}, 2);
   const Tensor samples = convert(history, DataType::Float);
-  const Tensor weights = floats(call, 1);
+  const Tensor weights = float_operand(call, 1);
   const Tensor bias = convert(bias_input(call, 2, channels), DataType::Float);
   Tensor y = Tensor::uninitialized(DataType::Float, x.sizes());
   parallel_for(y.count(), grain_for(taps), [&](int64_t begin, int64_t end) {

@@ -8,7 +8,7 @@
 #include "ops/math/reduce.h"
 #include "ops/math/unary.h"
 #include "ops/math/vector_math.h"
-#include "ops/parallel.h"
+#include "support/parallel.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {

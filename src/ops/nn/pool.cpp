@@ -8,7 +8,7 @@
 #include "ops/math/unary.h"
 #include "ops/nn/families.h"
 #include "ops/nn/window.h"
-#include "ops/parallel.h"
+#include "support/parallel.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {

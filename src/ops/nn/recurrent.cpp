@@ -6,7 +6,7 @@
 #include "ops/math/operands.h"
 #include "ops/nn/families.h"
 #include "ops/nn/recurrent_cell.h"
-#include "ops/parallel.h"
+#include "support/parallel.h"
 #include "ops/quant/quantized_weights.h"
 #include "ops/tensor/movement.h"
 

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "ops/math/vector_math.h"
-#include "ops/parallel.h"
+#include "support/parallel.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {

@@ -8,7 +8,7 @@
 #include "ir/error.h"
 #include "ir/tensor_parts.h"
 #include "ops/convert.h"
-#include "ops/parallel.h"
+#include "support/parallel.h"
 #include "ops/tensor/arguments.h"
 #include "ops/tensor/cells.h"
 #include "ops/tensor/movement.h"

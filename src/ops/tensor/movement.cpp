@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "ir/error.h"
-#include "ops/parallel.h"
+#include "support/parallel.h"
 #include "ops/tensor/arguments.h"
 #include "ops/tensor/cells.h"
 

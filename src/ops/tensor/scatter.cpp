@@ -25,7 +25,7 @@ T combined(Combine how, T old, T update) {
 }
 
 template <typename T>
-Tensor accumulate(const Tensor& data, const Tensor& updates, const Selection& selection,
+Tensor scatter_into(const Tensor& data, const Tensor& updates, const Selection& selection,
                   Combine how) {
   const Tensor start = convert(data, data_type_of<T>());
   const Tensor wide_updates = convert(updates, data_type_of<T>());
@@ -53,15 +53,15 @@ Tensor scatter(const Call& call, const Selection& selection) {
       option<Combine>(call.node, "reduction", "none", {"none", "add", "mul", "max", "min"});
   const DataType type = data.type();
   if (how == Combine::Replace) return overwrite(data, updates, selection);
-  if (type == DataType::Double) return accumulate<double>(data, updates, selection, how);
-  if (is_float(type)) return accumulate<float>(data, updates, selection, how);
+  if (type == DataType::Double) return scatter_into<double>(data, updates, selection, how);
+  if (is_float(type)) return scatter_into<float>(data, updates, selection, how);
   if (!is_integer(type) && type != DataType::Bool) {
     unsupported(call.node, "it has no reduction for {}", name_of(type));
   }
   // Sums and products wrap around, which is defined only for unsigned integers.
   const bool needs_sign = is_signed_integer(type) && (how == Combine::Max || how == Combine::Min);
-  return needs_sign ? accumulate<int64_t>(data, updates, selection, how)
-                    : accumulate<uint64_t>(data, updates, selection, how);
+  return needs_sign ? scatter_into<int64_t>(data, updates, selection, how)
+                    : scatter_into<uint64_t>(data, updates, selection, how);
 }
 
 Data run_scatter_elements(const Call& call) {

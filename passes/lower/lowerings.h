@@ -1,0 +1,53 @@
+#pragma once
+
+// The lowerings that need C++. Each is described in lowerings.cpp.
+
+#include <vector>
+
+#include "passes/simplify/passes.h"
+
+namespace onnx_rewrite::passes::lowering {
+
+/// Those that are tried before the rules of patterns/lowering/, and those after them.
+std::vector<rewrite::Rewrite> leading();
+std::vector<rewrite::Rewrite> trailing();
+
+// general.cpp
+Outcome expand_standard_function(Node& node, Rewriter& rewriter);
+Outcome compute_in_wider_type(Node& node, Rewriter& rewriter);
+Outcome halve_operand_list(Node& node, Rewriter& rewriter);
+
+// layout.cpp
+Outcome layout_by_reshape(Node& node, Rewriter& rewriter);
+Outcome transpose_by_swaps(Node& node, Rewriter& rewriter);
+Outcome split_by_slices(Node& node, Rewriter& rewriter);
+Outcome concat_on_first_axis(Node& node, Rewriter& rewriter);
+Outcome pad_by_concat(Node& node, Rewriter& rewriter);
+Outcome expand_by_product(Node& node, Rewriter& rewriter);
+Outcome broadcast_at_one_rank(Node& node, Rewriter& rewriter);
+
+// gathers.cpp
+Outcome resample_by_gathers(Node& node, Rewriter& rewriter);
+Outcome gather_on_first_axis(Node& node, Rewriter& rewriter);
+Outcome move_by_flat_gather(Node& node, Rewriter& rewriter);
+Outcome select_by_gather(Node& node, Rewriter& rewriter);
+
+// windows.cpp
+Outcome spell_out_window(Node& node, Rewriter& rewriter);
+Outcome conv_transpose_by_conv(Node& node, Rewriter& rewriter);
+
+// sampling.cpp
+Outcome grid_sample_by_gathers(Node& node, Rewriter& rewriter);
+Outcome deform_conv_by_grid_sample(Node& node, Rewriter& rewriter);
+
+// regions.cpp
+Outcome roi_align_by_gathers(Node& node, Rewriter& rewriter);
+
+// control_flow.cpp
+Outcome unroll_counted_loop(Node& node, Rewriter& rewriter);
+Outcome if_by_where(Node& node, Rewriter& rewriter);
+
+// recurrent.cpp
+Outcome unroll_recurrence(Node& node, Rewriter& rewriter);
+
+}  // namespace onnx_rewrite::passes::lowering

@@ -1,0 +1,54 @@
+#include "passes/simplify/simplify.h"
+
+#include <algorithm>
+
+#include "ir/error.h"
+#include "passes/lower/fitter.h"
+#include "passes/common/unused.h"
+#include "schema/schema.h"
+
+namespace onnx_rewrite::passes {
+namespace {
+
+/// Returns whether an opset is among them.
+bool warn_of_newer_versions(const Model& model, Strings& warnings) {
+  if (model.ir_version > schema::newest_ir_version()) {
+    warnings.push_back(fmt::format(
+        "IR version {} is newer than {}, the newest that this release knows; fields and "
+        "types that are new are kept as they are",
+        model.ir_version, schema::newest_ir_version()));
+  }
+  int opset = 0;
+  for (const Graph* root : model.roots()) opset = std::max(opset, root->opset());
+  if (opset <= schema::newest_opset()) return false;
+  warnings.push_back(fmt::format(
+      "opset {} is newer than {}, the newest that this release knows; its nodes are left alone",
+      opset, schema::newest_opset()));
+  return true;
+}
+
+}  // namespace
+
+Simplified simplify(Model& model, const Catalog& catalog, const SimplifyOptions& options) {
+  const std::set<const Graph*> called = called_bodies(model);
+  rewrite::Rewriter rewriter(model, {options.bans, options.max_edits, options.max_fold_growth});
+  std::optional<lowering::Fitter> fitter;
+  if (options.target != nullptr) fitter.emplace(*options.target, rewriter, catalog.lowerings());
+  ExactnessGuard guard(rewriter, catalog, options.exactness);
+  const shape::Assumptions assumptions = shape::with_empty_axes(model, options.assumptions);
+  const auto run = [&](std::span<const rewrite::Rewrite* const> rewrites) {
+    return rewrite::run_to_fixed_point(rewriter, rewrites, assumptions, options.observer);
+  };
+  Strings warnings = run(catalog.enabled());
+  // Only now, since a refused node that folds away or fuses needs no lowering.
+  if (fitter) std::ranges::move(run(fitter->after(catalog.enabled())), back_inserter(warnings));
+  const bool has_newer_opset = warn_of_newer_versions(model, warnings);
+  drop_functions_no_longer_called(model, called);
+  // What was inferred assumes the operators that we know.
+  if (!has_newer_opset) shape::declare_types(model);
+  Simplified simplified = {rewriter.journal(), std::move(warnings)};
+  guard.mark_inexact_edits(simplified.journal);
+  return simplified;
+}
+
+}  // namespace onnx_rewrite::passes

@@ -1,9 +1,0 @@
-#include "api/version.h"
-
-namespace onnx_rewrite {
-
-std::string_view version() {
-  return ONNX_REWRITE_VERSION;
-}
-
-}  // namespace onnx_rewrite

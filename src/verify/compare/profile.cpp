@@ -1,0 +1,103 @@
+#include "verify/compare/profile.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "ir/fact.h"
+#include "ops/convert.h"
+#include "verify/lock_step.h"
+
+namespace onnx_rewrite::verify {
+namespace {
+
+constexpr size_t kSampleSize = 256;
+/// A prime, so that a sample does not follow one channel.
+constexpr size_t kSampleStride = 1'000'003;
+
+bool is_choice(const Value& value, const Tensor& result) {
+  const Node& node = *value.producer();
+  if (!is_float(fact_of(node.input(0)).type)) return false;
+  if (is_any(node, {"Ceil", "Floor", "Hardmax", "Round", "Sign"})) return true;
+  return !is_float(result.type()) &&
+         is_any(node, {"ArgMax", "ArgMin", "Cast", "Equal", "Greater", "GreaterOrEqual", "Less",
+                       "LessOrEqual", "MaxPool", "NonMaxSuppression", "NonZero", "TopK",
+                       "DynamicQuantizeLinear", "QuantizeLinear"});
+}
+
+}  // namespace
+
+void Trace::add(const Tensor& tensor) {
+  const Tensor floats = ops::convert(tensor.load(), DataType::Float);
+  const std::span<const float> elements = floats.data<float>();
+  float low = 0;
+  float high = 0;
+  for (const float element : elements) {
+    if (std::isfinite(element)) {
+      low = std::min(low, element);
+      high = std::max(high, element);
+    } else if (std::isnan(element)) {
+      has_nan = true;
+    }
+  }
+  lowest = std::min<double>(lowest, low);
+  highest = std::max<double>(highest, high);
+  sample.resize(std::min(elements.size(), kSampleSize));
+  for (size_t index = 0; index < sample.size(); ++index) {
+    sample[index] = elements[(index * kSampleStride) % elements.size()];
+  }
+}
+
+double Trace::error_of(const Trace& other) const {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  if (other.has_nan && !has_nan) return kInfinity;
+  if (other.sample.size() != sample.size()) return 0;
+  double signal = 0;
+  double noise = 0;
+  for (size_t index = 0; index < sample.size(); ++index) {
+    const double own = sample[index];
+    if (!std::isfinite(own)) continue;
+    if (!std::isfinite(other.sample[index])) return kInfinity;
+    signal += own * own;
+    noise += (other.sample[index] - own) * (other.sample[index] - own);
+  }
+  return signal > 0 ? std::sqrt(noise / signal) : 0;
+}
+
+Profile profile(const Model& model, const Data& inputs, uint64_t seed, const Profile* leader) {
+  Profile run;
+  const auto watch = [&](const Value& value, Datum& datum) {
+    auto* tensor = std::get_if<Tensor>(&datum);
+    if (tensor == nullptr) return;
+    if (is_choice(value, *tensor)) {
+      std::vector<Tensor>& own = run.choices[value.id()];
+      own.push_back(is_float(tensor->type()) ? ops::convert(*tensor, DataType::Float) : *tensor);
+      if (leader != nullptr && leader->choices.contains(value.id())) {
+        const std::vector<Tensor>& led = leader->choices.at(value.id());
+        if (own.size() <= led.size()) *tensor = ops::convert(led[own.size() - 1], tensor->type());
+      }
+    }
+    if (is_float(tensor->type())) run.traces[value.id()].add(*tensor);
+  };
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    const auto* tensor = std::get_if<Tensor>(&inputs[index]);
+    if (tensor != nullptr && is_float(tensor->type())) {
+      run.traces[model.graph->inputs()[index]->id()].add(*tensor);
+    }
+  }
+  run.outputs = run_alone(model, inputs, seed, watch);
+  return run;
+}
+
+Id first_other_choice(const Profile& a, const Profile& b) {
+  const auto are_same = [](const Tensor& left, const Tensor& right) {
+    return identical(left, right);
+  };
+  for (const auto& [id, own] : a.choices) {
+    const auto other = b.choices.find(id);
+    if (other != b.choices.end() && !std::ranges::equal(own, other->second, are_same)) return id;
+  }
+  return 0;
+}
+
+}  // namespace onnx_rewrite::verify
