@@ -17,6 +17,7 @@ endif()
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
 option(ONNX_REWRITE_TESTS "Build the unit tests" ON)
+option(ONNX_REWRITE_BATCHES "Compile several sources as one, which halves a cold build" ON)
 option(ONNX_REWRITE_PYTHON "Build the Python module" OFF)
 
 find_package(Protobuf CONFIG REQUIRED)
@@ -44,28 +45,35 @@ include(cmake/layer.cmake)
 # For tables with an entry for each node. The standard's leave the cache on large graphs.
 set(flat_tables absl::flat_hash_map absl::flat_hash_set)
 
-# Each layer may use only those that it names, and theirs.
-add_layer(ir src/ir USES fmt::fmt)
+# From the bottom up. tests/test_layers.py says which layers each may include.
+add_layer(support src/support USES fmt::fmt HIDES TBB::tbb)
+set_source_files_properties(src/support/version.cpp
+  PROPERTIES COMPILE_DEFINITIONS ONNX_REWRITE_VERSION="${PROJECT_VERSION}")
+add_layer(ir src/ir USES support)
 add_layer(io src/io USES ir
           HIDES ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf miniz::miniz ${flat_tables}
                 ${XXHASH_LIBRARY})
 add_layer(schema src/schema USES io HIDES ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
 include(cmake/schema_list.cmake)
-add_layer(ops src/ops USES ir HIDES blas TBB::tbb Eigen3::Eigen)
+add_layer(ops src/ops USES ir HIDES blas Eigen3::Eigen)
 # Matrix products would take twice as long without fused multiply-adds.
 set_source_files_properties(src/ops/math/block_product.cpp PROPERTIES
-  COMPILE_OPTIONS -ffp-contract=fast SKIP_PRECOMPILE_HEADERS ON)
+  COMPILE_OPTIONS -ffp-contract=fast SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
+# It configures <regex> by a macro.
+set_source_files_properties(src/ops/text/regex.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_layer(eval src/eval USES ops schema)
 add_layer(shape src/shape USES eval)
 add_layer(rewrite src/rewrite USES shape HIDES ${XXHASH_LIBRARY})
+add_layer(rules src/rules USES rewrite)
 add_layer(verify src/verify USES eval HIDES ${flat_tables})
-add_layer(diff src/diff USES ops io HIDES ${XXHASH_LIBRARY})
-add_layer(target src/target USES rewrite)
-add_layer(passes passes USES target)
-add_layer(report src/report USES verify diff HIDES nlohmann_json::nlohmann_json)
+add_layer(diff src/diff USES verify HIDES ${XXHASH_LIBRARY})
+add_layer(target src/target USES rules)
+add_layer(options src/options USES target verify)
+add_layer(report src/report USES options diff HIDES nlohmann_json::nlohmann_json)
 include(cmake/page.cmake)
-add_layer(api src/api USES passes verify report)
-target_compile_definitions(api PRIVATE ONNX_REWRITE_VERSION="${PROJECT_VERSION}")
+add_layer(passes passes BATCH 10 USES report)
+add_layer(compat src/compat USES passes)
+add_layer(pipeline src/pipeline USES compat)
 
 embed_files(passes builtin_rule_files patterns/*.rules)
 embed_files(passes builtin_lowering_files patterns/lowering/*.rules)
@@ -75,11 +83,10 @@ file(GLOB app_sources CONFIGURE_DEPENDS apps/onnx-rewrite/*.cpp)
 list(FILTER app_sources EXCLUDE REGEX "/main\\.cpp$")
 # The Python module holds the command line too.
 add_library(commands STATIC ${app_sources})
-target_link_libraries(commands PUBLIC api PRIVATE CLI11::CLI11 spdlog::spdlog)
-# To compile faster: CLI11's implementation is only in cli11.cpp, and flags need little optimising.
-target_compile_definitions(commands PRIVATE CLI11_COMPILE)
+target_link_libraries(commands PUBLIC pipeline PRIVATE CLI11::CLI11 spdlog::spdlog)
+# Flags need little optimising.
 target_compile_options(commands PRIVATE -O1)
-target_precompile_headers(commands PRIVATE ${common_headers} <CLI/CLI.hpp>)
+set_target_properties(commands PROPERTIES UNITY_BUILD ${ONNX_REWRITE_BATCHES})
 add_executable(onnx-rewrite apps/onnx-rewrite/main.cpp)
 target_link_libraries(onnx-rewrite PRIVATE commands)
 target_link_options(onnx-rewrite PRIVATE LINKER:-T,${PROJECT_SOURCE_DIR}/cmake/any_x86_64.ld)

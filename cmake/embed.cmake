@@ -21,7 +21,7 @@ if(CMAKE_SCRIPT_MODE_FILE)
   endforeach()
   file(WRITE ${FUNCTION}.cpp "#include <span>
 
-#include \"ir/embedded_file.h\"
+#include \"support/embedded_file.h\"
 
 namespace onnx_rewrite::${LAYER} {
 

@@ -1,19 +1,30 @@
-# Parsing these is a third of the time that a typical file takes to compile.
+# Parsing these would be a third of the time that a typical file takes to compile.
 set(common_headers
-    <algorithm> <array> <cmath> <functional> <map> <memory> <numeric> <optional> <set> <span>
-    <string> <unordered_map> <unordered_set> <variant> <vector> <fmt/format.h> <fmt/ranges.h>)
+    <algorithm> <array> <cmath> <filesystem> <functional> <map> <memory> <numeric> <optional>
+    <ranges> <set> <span> <string> <unordered_map> <unordered_set> <variant> <vector>
+    <fmt/format.h> <fmt/ranges.h>)
 
-# add_layer(NAME FOLDER USES targets... HIDES targets...)
+# add_layer(NAME FOLDER [BATCH files] USES targets... HIDES targets...)
 # A static library of the folder's sources. Its headers may include those of USES, but not of HIDES.
+#
+# Sources are compiled in batches, since most of the time goes into templates that they share. So
+# the names in their unnamed namespaces must differ. A smaller BATCH makes a rebuild quicker.
 function(add_layer name folder)
-  cmake_parse_arguments(PARSE_ARGV 2 layer "" "" "USES;HIDES")
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.h)
+  cmake_parse_arguments(PARSE_ARGV 2 layer "" "BATCH" "USES;HIDES")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_library(${name} STATIC ${sources})
-  if(name STREQUAL "ir")
+  if(name STREQUAL "support")
     target_precompile_headers(${name} PRIVATE ${common_headers})
   else()
-    target_precompile_headers(${name} REUSE_FROM ir)
+    target_precompile_headers(${name} REUSE_FROM support)
   endif()
+  if(NOT layer_BATCH)
+    set(layer_BATCH 16)
+  endif()
+  set_target_properties(${name} PROPERTIES
+    UNITY_BUILD ${ONNX_REWRITE_BATCHES} UNITY_BUILD_BATCH_SIZE ${layer_BATCH}
+    # <sys/mman.h> defines it, and libonnx has an enumerator of that name.
+    UNITY_BUILD_CODE_AFTER_INCLUDE "#undef MAP_TYPE")
   target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR})
   target_link_libraries(${name} PUBLIC ${layer_USES} PRIVATE ${layer_HIDES})
 endfunction()

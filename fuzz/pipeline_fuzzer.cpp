@@ -3,12 +3,12 @@
 
 #include <algorithm>
 
-#include "api/common.h"
 #include "fuzz/harness.h"
 #include "io/model_file.h"
 #include "ir/clone.h"
-#include "support/parallel.h"
 #include "passes/opset/convert_opset.h"
+#include "passes/simplify/stages.h"
+#include "support/parallel.h"
 #include "tests/support/scratch_folder.h"
 
 using namespace onnx_rewrite;
@@ -46,7 +46,7 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   return fuzz::run(data, size, [](std::string_view contents) {
     const Model model = io::load_model(kFolder.write("in.onnx", contents)).model;
     const auto simplify = [](Model& copy, const verify::Constraints& constraints) {
-      return passes::simplify(copy, kCatalog, simplify_options(constraints)).journal;
+      return passes::simplify(copy, kCatalog, passes::simplify_options(constraints)).journal;
     };
     // Verifying takes many times as long as the rest, so it gets a share of the inputs.
     if (contents.size() % 8 == 0 && has_small_inputs(model)) {

@@ -1,6 +1,6 @@
 add_library(library SHARED onnx_rewrite.cpp)
-target_link_libraries(library PRIVATE api)
-target_precompile_headers(library REUSE_FROM ir)
+target_link_libraries(library PRIVATE pipeline)
+target_precompile_headers(library REUSE_FROM support)
 target_compile_features(library INTERFACE cxx_std_17)
 target_include_directories(library INTERFACE
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}> $<INSTALL_INTERFACE:include>)

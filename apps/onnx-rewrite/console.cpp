@@ -24,6 +24,10 @@ void print_labelled(std::string_view label, std::string_view message) {
 
 }  // namespace
 
+bool is_terminal(std::FILE* stream) {
+  return isatty(fileno(stream)) != 0;
+}
+
 void print_error(std::string_view message, const std::vector<std::string>& notes) {
   print_labelled("error", message);
   for (const std::string& note : notes) print_labelled("note", note);
@@ -53,7 +57,7 @@ bool finish_standard_output() {
   return false;
 }
 
-ProgressLine::ProgressLine() : on_terminal_(isatty(STDERR_FILENO) != 0) {}
+ProgressLine::ProgressLine() : on_terminal_(is_terminal(stderr)) {}
 
 ProgressLine::~ProgressLine() {
   if (!shown_.empty()) std::fputs(kClearLine, stderr);

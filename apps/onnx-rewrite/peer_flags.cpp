@@ -4,11 +4,11 @@
 #include <array>
 #include <charconv>
 
-#include "pipeline/inspect.h"
 #include "compat/peer_passes.h"
-#include "apps/onnx-rewrite/arguments.h"
-#include "apps/onnx-rewrite/flags.h"
+#include "options/arguments.h"
+#include "pipeline/commands.h"
 #include "schema/schema.h"
+#include "support/error.h"
 
 namespace onnx_rewrite::app {
 namespace {
@@ -63,34 +63,10 @@ CLI::Option* add_values(CLI::App& command, const char* flag, Strings& values, co
   return command.add_option(flag, values, help)->option_text(fmt::format("{} ...", syntax));
 }
 
-template <typename Number>
-std::optional<Number> leading_number(std::string_view& text) {
-  Number number = 0;
-  const auto [end, error] =
-      std::from_chars(std::to_address(text.begin()), std::to_address(text.end()), number);
-  if (error != std::errc()) return std::nullopt;
-  text = {end, std::to_address(text.end())};
-  return number;
-}
-
-std::optional<int> as_integer(std::string_view text) {
-  const auto number = leading_number<int>(text);
-  return text.empty() ? number : std::nullopt;
-}
-
-/// "100KB", "1.5GB"
-int64_t parse_bytes(std::string_view flag, const std::string& argument) {
-  constexpr auto kUnits = std::to_array<std::string_view>({"b", "kb", "mb", "gb", "tb"});
-  constexpr double kLargest = 1e18;
-  std::string_view rest = argument;
-  const auto number = leading_number<double>(rest);
-  const auto* unit =
-      std::ranges::find(kUnits, CLI::detail::to_lower(CLI::detail::trim_copy(std::string(rest))));
-  if (!number || !(*number >= 0) || unit == kUnits.end()) {
-    fail("{} {}: expected a size such as 100KB", flag, argument);
-  }
-  const double bytes = std::ldexp(*number, 10 * static_cast<int>(unit - kUnits.begin()));
-  return static_cast<int64_t>(std::min(bytes, kLargest));
+/// Does what our option of this name does, under a peer's flag.
+void set_each(Options& options, std::string_view name, std::string_view flag,
+              const Strings& texts) {
+  for (const std::string& text : texts) set_option(options, *find_option(name), flag, text);
 }
 
 /// Nothing unless all sizes are integers, which may be negative.
@@ -99,7 +75,7 @@ std::optional<Named<std::vector<Axis>>> as_integer_shape(const std::string& argu
   Named<std::vector<Axis>> shape;
   if (colon != std::string::npos) shape.name = argument.substr(0, colon);
   for (const std::string& part : CLI::detail::split(argument.substr(colon + 1), ',')) {
-    const auto size = as_integer(part);
+    const auto size = parse_number<int>(part);
     if (!size) return std::nullopt;
     shape.value.push_back({.size = std::max(*size, -1)});
   }
@@ -119,12 +95,6 @@ Named<std::vector<Axis>> parse_onnxsim_shape(std::string_view flag, const std::s
     if (axis.size.value_or(0) <= 0) axis.size.reset();
   }
   return shape;
-}
-
-template <typename T>
-void set_once(std::optional<T>& option, T value, std::string_view flag, std::string_view other) {
-  if (option) fail("{} excludes {}", flag, other);
-  option = std::move(value);
 }
 
 }  // namespace
@@ -163,7 +133,7 @@ void PeerFlags::define_onnxsim_flags(CLI::App& command) {
   command.add_flag("--fp16-quantize", "As --dtype fp16");
   command.add_option("--check-rtol", rtol_, "As --rtol")->type_name("X");
   command.add_option("--check-atol", atol_, "As --atol")->type_name("X");
-  command.add_flag("--list-default-optimizers", list_optimizers_, "As --list-passes");
+  command.add_flag("--list-default-optimizers", "As --list-passes");
   command.add_option("--input-fill", input_fill_, "Always so")->type_name("random");
   command.add_option("--providers", providers_, "Always so")->option_text("CPUExecutionProvider");
   for (const char* flag : {"--dynamic-input-shape", "--enable-fuse-bn", "--include-subgraph",
@@ -198,7 +168,7 @@ bool PeerFlags::allows_no_output() const {
 
 bool PeerFlags::asks_for_check() const {
   if (after_output_.empty()) return has("--model-check");
-  const int count = as_integer(after_output_.front()).value_or(-1);
+  const int count = parse_number<int>(after_output_.front()).value_or(-1);
   if (count < 0 || after_output_.size() > 1) {
     fail("{:?} was not expected: only CHECK_N, a number, may follow IN and OUT",
          after_output_[count < 0 ? 0 : 1]);
@@ -220,22 +190,23 @@ Strings PeerFlags::skipped() const {
   return names;
 }
 
-void PeerFlags::apply_shapes_and_data(RewriteOptions& options) const {
-  parse_each("--overwrite-input-shape", overwritten_shapes_, parse_onnxsim_shape,
-             options.input_shapes);
-  parse_each("--input-shapes", input_shapes_, parse_onnxslim_shape, options.input_shapes);
-  parse_each("--test-input-shape", test_shapes_, parse_sizes, options.test.shapes);
-  parse_each("--input-data-path", test_files_, parse_named_file, options.test.inputs);
-  for (const std::string& argument : check_inputs_) {
-    if (argument.ends_with(".npy")) {
-      parse_each("--model-check-inputs", {argument}, parse_named_file, options.test.inputs);
-    } else {
-      parse_each("--model-check-inputs", {argument}, parse_sizes, options.test.shapes);
-    }
+void PeerFlags::apply_shapes_and_data(Options& options) const {
+  for (const std::string& text : overwritten_shapes_) {
+    constexpr const char* kFlag = "--overwrite-input-shape";
+    add_named(kFlag, parse_onnxsim_shape(kFlag, text), options.input_shapes);
+  }
+  for (const std::string& text : input_shapes_) {
+    add_named("--input-shapes", parse_onnxslim_shape("--input-shapes", text), options.input_shapes);
+  }
+  set_each(options, "test_shapes", "--test-input-shape", test_shapes_);
+  set_each(options, "test_inputs", "--input-data-path", test_files_);
+  for (const std::string& text : check_inputs_) {
+    set_each(options, text.ends_with(".npy") ? "test_inputs" : "test_shapes",
+             "--model-check-inputs", {text});
   }
 }
 
-void PeerFlags::apply(RewriteOptions& options) const {
+void PeerFlags::apply(Options& options) const {
   if (has("--input-fill") && input_fill_ != "random") {
     fail("--input-fill {} is not supported: use --test-input", input_fill_);
   }
@@ -246,46 +217,37 @@ void PeerFlags::apply(RewriteOptions& options) const {
     if (options.verify == VerifyLevel::None) fail("a check is asked for, but --verify is none");
     options.verify = VerifyLevel::Full;
   }
-  expect_tolerance("--check-rtol", rtol_);
-  expect_tolerance("--check-atol", atol_);
-  if (rtol_) set_once(options.rtol, *rtol_, "--check-rtol", "--rtol");
-  if (atol_) set_once(options.atol, *atol_, "--check-atol", "--atol");
+  const auto stands_for = [&](const char* flag, const char* name, const std::string& text) {
+    if (!has(flag)) return;
+    const std::string own(find_option(name)->flag);
+    if (!own.empty() && has(own.c_str())) fail("{} excludes {}", flag, own);
+    set_each(options, name, flag, {text});
+  };
+  stands_for("--check-rtol", "rtol", rtol_);
+  stands_for("--check-atol", "atol", atol_);
+  stands_for("--mutable-initializer", "initializer_inputs", "overridable");
+  stands_for("--target-opset", "opset",
+             target_opset_ == "latest" ? std::to_string(schema::newest_opset()) : target_opset_);
+  stands_for("--fp16-quantize", "dtype", "fp16");
+  stands_for("--external-data-threshold", "external_data_above", external_data_threshold_);
+  options.external_data |= has("--save-as-external-data");
+  options.list_passes |= has("--list-default-optimizers");
+  std::ranges::copy(unused_outputs_, std::back_inserter(options.drop_outputs));
   apply_shapes_and_data(options);
 
   const Strings names = skipped();
   std::ranges::copy(translate_peer_passes(names), std::back_inserter(options.skip));
-  options.add_value_info = std::ranges::count(names, "shape_inference") == 0;
+  options.no_value_info = std::ranges::count(names, "shape_inference") > 0;
   if (size_threshold_ < 0) fail("--size-threshold {}: expected at least 0", size_threshold_);
-  if (size_threshold_ > 0) options.fold_limit = {size_threshold_};
-  if (has("--no-large-tensor")) {
-    const int64_t bytes =
-        parse_bytes("--no-large-tensor", large_tensor_.empty() ? "1KB" : large_tensor_);
-    set_once(options.fold_limit, {bytes, {"ConstantOfShape", "Expand", "Tile"}},
-             "--no-large-tensor", "--size-threshold");
-  }
-
-  std::ranges::copy(unused_outputs_, std::back_inserter(options.drop_outputs));
-  if (has("--mutable-initializer")) {
-    if (has("--initializer-inputs")) fail("--mutable-initializer excludes --initializer-inputs");
-    options.initializer_inputs = io::InitializerInputs::Overridable;
-  }
-  if (has("--target-opset")) {
-    const auto opset =
-        target_opset_ == "latest" ? schema::newest_opset() : as_integer(target_opset_);
-    if (!opset) fail("--target-opset {}: expected a number or latest", target_opset_);
-    set_once(options.opset, *opset, "--target-opset", "--opset");
-  }
-  if (has("--fp16-quantize")) {
-    set_once(options.dtype, DataType::Float16, "--fp16-quantize", "--dtype");
-  }
-  if (has("--save-as-external-data")) options.external_data = true;
-  if (has("--external-data-threshold")) {
-    options.external_data_above =
-        parse_bytes("--external-data-threshold", external_data_threshold_);
-  }
+  if (size_threshold_ > 0) options.fold_limit = size_threshold_;
+  if (!has("--no-large-tensor")) return;
+  if (options.fold_limit) fail("--no-large-tensor excludes --size-threshold");
+  options.fold_limit =
+      parse_bytes("--no-large-tensor", large_tensor_.empty() ? "1KB" : large_tensor_);
+  options.fold_limit_operators = {"ConstantOfShape", "Expand", "Tile"};
 }
 
-void PeerFlags::inspect(const std::string& first, const std::string& second) const {
+void PeerFlags::inspect(Strings models) const {
   for (const CLI::Option* option : command_->get_options()) {
     const std::string name = option->get_name();
     if (option->count() > 0 && option->nonpositional() && name != "--inspect" &&
@@ -293,11 +255,11 @@ void PeerFlags::inspect(const std::string& first, const std::string& second) con
       fail("--inspect excludes {}", name);
     }
   }
-  if (first.empty()) fail("--inspect needs a model");
-  Strings models = after_output_;
-  if (!second.empty()) models.insert(models.begin(), second);
-  fmt::print("{}", report::to_text(inspect_file(first)));
-  for (const std::string& model : models) fmt::print("\n{}", report::to_text(inspect_file(model)));
+  if (models.empty()) fail("--inspect needs a model");
+  models.insert(models.end(), after_output_.begin(), after_output_.end());
+  for (const char* gap = ""; const std::string& model : models) {
+    fmt::print("{}{}", std::exchange(gap, "\n"), report::to_text(inspect_file(model)));
+  }
 }
 
 Strings with_one_shape_per_flag(const Strings& arguments) {

@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "pipeline/rewrite.h"
 #include "apps/onnx-rewrite/commands.h"
+#include "options/options.h"
 
 namespace onnx_rewrite::app {
 
@@ -15,14 +15,13 @@ class PeerFlags {
   /// After the command's own flags. This must stay in place for as long as `command` is used.
   void define(CLI::App& command);
   /// Adds to what the command's own flags ask for. Throws Error if they contradict each other.
-  void apply(RewriteOptions& options) const;
+  void apply(Options& options) const;
 
   /// Whether one of onnxslim's is given, where OUT may be left out.
   bool allows_no_output() const;
-  bool lists_passes() const { return list_optimizers_; }
   bool inspects() const { return inspect_; }
   /// Describes each model that is named.
-  void inspect(const std::string& first, const std::string& second) const;
+  void inspect(Strings models) const;
 
  private:
   void define_onnxsim_flags(CLI::App& command);
@@ -30,7 +29,7 @@ class PeerFlags {
   bool has(const char* flag) const;
   bool asks_for_check() const;
   Strings skipped() const;
-  void apply_shapes_and_data(RewriteOptions& options) const;
+  void apply_shapes_and_data(Options& options) const;
 
   const CLI::App* command_ = nullptr;
   Strings after_output_;
@@ -48,10 +47,9 @@ class PeerFlags {
   std::string external_data_threshold_;
   std::string target_opset_;
   std::string input_fill_;
-  std::optional<double> rtol_;
-  std::optional<double> atol_;
+  std::string rtol_;
+  std::string atol_;
   int64_t size_threshold_ = 0;
-  bool list_optimizers_ = false;
   bool inspect_ = false;
 };
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "ir/error.h"
-#include "passes/common/integers_between.h"
 #include "passes/axes/batch_builder.h"
+#include "passes/common/integers_between.h"
 #include "passes/common/reshaping.h"
 #include "shape/parameters.h"
 
@@ -27,7 +27,8 @@ class NodeEditor {
       }
       node_.set_input(move.operand, value);
     }
-    if (propagation.indices) node_.set_input(1, build_.own_indices(data_, indices_, *propagation.indices));
+    if (propagation.indices)
+      node_.set_input(1, build_.own_indices(data_, indices_, *propagation.indices));
     if (from == nullptr) return;
     if (node_.is("Shape") || node_.is("Size")) measure_traced_batch(*from);
     if (node_.is("Split")) adapt_split(*from);
@@ -48,9 +49,9 @@ class NodeEditor {
     const std::vector<Use> uses = measured->uses();
     Value* traced = nullptr;
     if (node_.is("Size")) {
-      Value* count = build_.add("Gather", {batch_, build_.scalar(0)});
+      Value* count = build_.add("Gather", {batch_, build_.integer(0)});
       traced =
-          build_.add("Mul", {build_.add("Div", {measured, count}), build_.scalar(flow_.traced)});
+          build_.add("Mul", {build_.add("Div", {measured, count}), build_.integer(flow_.traced)});
     } else {
       const int64_t rank = std::ssize(input_dims());
       const auto start = node_.get<int64_t>("start", 0);
@@ -215,7 +216,8 @@ class NodeEditor {
 
 }  // namespace
 
-void adapt_to_batch(Node& node, const Propagation& propagation, const BatchFlow& flow, Value* batch) {
+void adapt_to_batch(Node& node, const Propagation& propagation, const BatchFlow& flow,
+                    Value* batch) {
   NodeEditor editor(node, flow, batch);
   for (const Copy& copy : propagation.copies) {
     copy.node->set_input(copy.operand, BatchBuilder(*copy.node, flow, batch).copied(copy));

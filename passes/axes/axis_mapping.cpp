@@ -90,7 +90,8 @@ Result layer_normalization(const Node& node) {
   Result mapping = from_axis_on(node, axis_of(node, -1));
   // The scale and the bias may reach further than the normalised axes.
   for (size_t index = 1; mapping && index < node.inputs().size(); ++index) {
-    Axes& axes = mapping->operands.emplace_back(trailing(node.input(index), rank_of(node.input(0))));
+    Axes& axes =
+        mapping->operands.emplace_back(trailing(node.input(index), rank_of(node.input(0))));
     for (int& lane : axes) lane = mapping->operands[0][lane];
     mapping->broadcasts = true;
   }
@@ -227,9 +228,9 @@ Result matmul(const Node& node) {
 
 Result gemm(const Node& node) {
   return AxisMapping{{only(node.input(0), node.get<int64_t>("transA", 0) != 0 ? 1 : 0, 0),
-                only(node.input(1), node.get<int64_t>("transB", 0) != 0 ? 0 : 1, 1),
-                trailing(node.input(2), 2)},
-               true};
+                      only(node.input(1), node.get<int64_t>("transB", 0) != 0 ? 0 : 1, 1),
+                      trailing(node.input(2), 2)},
+                     true};
 }
 
 /// One letter for each axis. Those of an ellipsis are numbered from its end.

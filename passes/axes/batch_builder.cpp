@@ -32,7 +32,7 @@ int64_t BatchBuilder::fixed(const Dim& size) const {
   return size.offset();
 }
 
-Value* BatchBuilder::factors(size_t count, size_t position) const {
+Value* BatchBuilder::factors(size_t count, size_t position) {
   Values pieces = {batch_};
   if (position > 0) pieces.insert(pieces.begin(), ints(Ints(position, 1)));
   if (position + 1 < count) pieces.push_back(ints(Ints(count - position - 1, 1)));
@@ -40,20 +40,19 @@ Value* BatchBuilder::factors(size_t count, size_t position) const {
   return add("Concat", pieces, {{"axis", int64_t{0}}});
 }
 
-Value* BatchBuilder::scaled(Value* sizes, size_t count, size_t position) const {
+Value* BatchBuilder::scaled(Value* sizes, size_t count, size_t position) {
   if (flow_.traced > 1) {
     sizes = add("Div", {sizes, ints(one_hot(count, position, flow_.traced, 1))});
   }
   return add("Mul", {sizes, factors(count, position)});
 }
 
-Value* BatchBuilder::with_element(Value* list, size_t count, size_t position,
-                                  int64_t element) const {
+Value* BatchBuilder::with_element(Value* list, size_t count, size_t position, int64_t element) {
   Value* cleared = add("Mul", {list, ints(one_hot(count, position, 0, 1))});
   return add("Add", {cleared, ints(one_hot(count, position, element, 0))});
 }
 
-Value* BatchBuilder::reshape(Value* value, const Dims& from, const Dims& to) const {
+Value* BatchBuilder::reshape(Value* value, const Dims& from, const Dims& to) {
   if (const auto target = constant_target({.dims = from}, to)) {
     return add("Reshape", {value, ints(*target)});
   }
@@ -72,7 +71,7 @@ Value* BatchBuilder::reshape(Value* value, const Dims& from, const Dims& to) con
   return add("Reshape", {value, sizes});
 }
 
-Value* BatchBuilder::moved(const Move& move) const {
+Value* BatchBuilder::moved(const Move& move) {
   Value* value = node_.input(move.operand);
   const BatchPosition& from = *flow_.position_of(value);
   const Dim before = elements_before(*fact_of(value).dims, from);
@@ -93,7 +92,7 @@ Value* BatchBuilder::moved(const Move& move) const {
   return reshape(value, sizes, freed(move.sizes, move.batch_at.axis));
 }
 
-Value* BatchBuilder::first_sample(Value* value, const BatchPosition& batch_at, const Dim& inner) const {
+Value* BatchBuilder::first_sample(Value* value, const BatchPosition& batch_at, const Dim& inner) {
   Ints positions(fixed(batch_at.outer) * fixed(inner));
   for (int64_t index = 0; int64_t& position : positions) {
     position = index / inner.offset() * inner.offset() * flow_.traced + index % inner.offset();
@@ -102,7 +101,7 @@ Value* BatchBuilder::first_sample(Value* value, const BatchPosition& batch_at, c
   return add("Gather", {value, ints(positions)}, {{"axis", static_cast<int64_t>(batch_at.axis)}});
 }
 
-Value* BatchBuilder::copied(const Copy& copy) const {
+Value* BatchBuilder::copied(const Copy& copy) {
   Value* value = node_.input(copy.operand);
   const Dims dims = *fact_of(value).dims;
   const size_t axis = copy.batch_at.axis;
@@ -124,26 +123,26 @@ Value* BatchBuilder::copied(const Copy& copy) const {
 }
 
 Value* BatchBuilder::own_indices(const Value* data, const Value* traced_indices,
-                                 const BatchPosition& batch_at) const {
+                                 const BatchPosition& batch_at) {
   const BatchPosition* known = flow_.position_of(data);
   const size_t data_axis = known != nullptr ? known->axis : 0;
   const int64_t stride = fixed(fact_of(data).dims->at(data_axis)) / flow_.traced;
   const Dims& dims = *fact_of(traced_indices).dims;
   const int64_t size = fixed(dims[batch_at.axis]) / flow_.traced;
 
-  Value* count = add("Gather", {batch_, scalar(0)});
-  Value* samples = add("Range", {scalar(0), add("Mul", {count, scalar(size)}), scalar(1)});
-  samples = add("Div", {samples, scalar(size / fixed(batch_at.outer))});
+  Value* count = add("Gather", {batch_, integer(0)});
+  Value* samples = add("Range", {integer(0), add("Mul", {count, integer(size)}), integer(1)});
+  samples = add("Div", {samples, integer(size / fixed(batch_at.outer))});
   if (batch_at.outer != 1) samples = add("Mod", {samples, count});
   samples = add("Reshape", {samples, ints(one_hot(dims.size(), batch_at.axis, -1, 1))});
 
   // Negative indices count from the end, which moves.
   Value* indices = add("Cast", {node_.input(1)}, {{"to", static_cast<int64_t>(DataType::Int64)}});
-  Value* zero = scalar(0);
+  Value* zero = integer(0);
   Value* wraps =
       add("Cast", {add("Less", {indices, zero})}, {{"to", static_cast<int64_t>(DataType::Int64)}});
   Value* strides = node_.is("Gather")
-                       ? scalar(stride)
+                       ? integer(stride)
                        : ints(one_hot(fixed(dims.back()),
                                       data_axis - node_.get<int64_t>("batch_dims", 0), stride, 0));
   Value* offsets = add("Mul", {add("Add", {samples, wraps}), strides});

@@ -10,6 +10,7 @@
 
 #include "ir/fact.h"
 #include "passes/axes/batch.h"
+#include "support/diagnostic.h"
 
 namespace onnx_rewrite::passes {
 
@@ -49,6 +50,7 @@ struct BakedBatch {
   std::string symptom;
   /// The shapes fit at no other batch, whatever the other axes' sizes are.
   bool cannot_run = false;
+  NodeLabel node = {};
 };
 
 /// Looks for signs that the model works at one batch only. A run has to confirm them.

@@ -115,7 +115,7 @@ class SymptomSearch {
         const Node& node = *first_violated(other, others)->node;
         const char* noun = batch_.naming == DynamicBatch::Naming::Batch ? "batch" : "size";
         return BakedBatch{*traced, fmt::format("{} breaks at {} {}", describe(node), noun, other),
-                          true};
+                          true, label_of(node)};
       }
       traced = working[0];
     }
@@ -169,7 +169,8 @@ class SymptomSearch {
       const auto per_sample = size_at(data.dims->front(), 1, 1).constant();
       const auto fixed = result.dims->front().constant();
       if (fixed > 0 && per_sample > 0 && *fixed % *per_sample == 0) {
-        return BakedBatch{*fixed / *per_sample, describe(*node) + " resamples the batch"};
+        return BakedBatch{*fixed / *per_sample, describe(*node) + " resamples the batch", false,
+                          label_of(*node)};
       }
     }
     return std::nullopt;
@@ -185,7 +186,8 @@ class SymptomSearch {
     }
     for (const Node* node : nodes_) {
       if (const auto traced = batch_baked_beside_wildcard(*node)) {
-        return BakedBatch{*traced, describe(*node) + " mixes up the samples"};
+        return BakedBatch{*traced, describe(*node) + " mixes up the samples", false,
+                          label_of(*node)};
       }
     }
     return std::nullopt;

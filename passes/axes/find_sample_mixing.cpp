@@ -46,7 +46,7 @@ class MixingSearch {
       }
     }
     for (const Value* input : main_.inputs()) {
-      if (growing_axes(input) == 0) continue;
+      if (count_growing_axes(input) == 0) continue;
       from_samples_.insert(input);
       for (const Dim& size : *fact_of(input).dims) sample_keys_.merge(symbols_of(size));
     }
@@ -91,7 +91,7 @@ class MixingSearch {
     return atom != nullptr && atom->is_symbol() && batch_.keys.contains(atom->key);
   }
 
-  int64_t growing_axes(const Value* value) const {
+  int64_t count_growing_axes(const Value* value) const {
     const Fact& fact = fact_of(value);
     if (!fact.has_rank()) return 0;
     return std::ranges::count_if(*fact.dims, [&](const Dim& size) { return grows(size); });
@@ -135,7 +135,7 @@ class MixingSearch {
     int64_t most_in_one_operand = 0;
     for (size_t operand = 0; operand < mapping->operands.size(); ++operand) {
       if (!from_samples_.contains(node.input(operand))) continue;
-      most_in_one_operand = std::max(most_in_one_operand, growing_axes(node.input(operand)));
+      most_in_one_operand = std::max(most_in_one_operand, count_growing_axes(node.input(operand)));
       for (size_t axis = 0; axis < mapping->operands[operand].size(); ++axis) {
         const Dim& size = fact_of(node.input(operand)).dims->at(axis);
         const int lane = mapping->operands[operand][axis];

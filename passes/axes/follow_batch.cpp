@@ -83,7 +83,8 @@ class PositionSearch {
         if (effort > kMaxEffort * steps_.size() || !go_back(step.blame)) throw Error(obstacle);
       }
     }
-    for (const Visit& step : steps_) flow_.propagations.emplace_back(step.node, step.propagations[step.taken]);
+    for (const Visit& step : steps_)
+      flow_.propagations.emplace_back(step.node, step.propagations[step.taken]);
     return std::move(flow_);
   }
 
@@ -144,7 +145,8 @@ class PositionSearch {
       chosen_at_.erase(value);
       if (value != nullptr && choice != kNoChoice) chosen_at_[value] = choice;
     }
-    for (const auto& [value, batch_at] : step.propagations[step.taken].results) flow_.positions_by_value[value] = batch_at;
+    for (const auto& [value, batch_at] : step.propagations[step.taken].results)
+      flow_.positions_by_value[value] = batch_at;
     ++next_;
   }
 
@@ -194,12 +196,14 @@ class PositionSearch {
     if (batch_.axes.contains(index)) return {{{{input, {batch_.axes.at(index)}}}}};
     if (!finds_more_inputs_ || input->data) return {Propagation()};
     std::vector<Propagation> propagations;
-    for (const BatchPosition& batch_at : axes_like_the_batch(input)) propagations.push_back({{{input, batch_at}}});
+    for (const BatchPosition& batch_at : axes_like_the_batch(input))
+      propagations.push_back({{{input, batch_at}}});
     // A later axis is the batch only if the graph demands it, as for the state of an RNN.
     const bool leads = !propagations.empty() && propagations[0].results[0].second.axis == 0;
     const bool is_state = std::ranges::any_of(
         input->uses(), [](const Use& use) { return use.index >= 5 && is_recurrent(*use.node); });
-    propagations.insert(leads || is_state ? propagations.end() : propagations.begin(), Propagation());
+    propagations.insert(leads || is_state ? propagations.end() : propagations.begin(),
+                        Propagation());
     return propagations;
   }
 
@@ -222,16 +226,19 @@ class PositionSearch {
   }
 
   /// Makes a body give its output at `batch_at`.
-  void expect_output(const Graph& body, size_t index, const BatchPosition& batch_at, Propagation& propagation) const {
+  void expect_output(const Graph& body, size_t index, const BatchPosition& batch_at,
+                     Propagation& propagation) const {
     const BatchPosition* own = flow_.position_of(body.outputs()[index]);
     if (own == nullptr) {
-      propagation.copies.push_back(copy_for_each_sample(body.sink(), index, batch_at, flow_.traced));
+      propagation.copies.push_back(
+          copy_for_each_sample(body.sink(), index, batch_at, flow_.traced));
     } else if (*own != batch_at) {
       fail(*body.owner(), "the samples lie on different axes on different paths through it");
     }
   }
 
-  static void add_result(const Node& node, size_t index, const BatchPosition& batch_at, Propagation& propagation) {
+  static void add_result(const Node& node, size_t index, const BatchPosition& batch_at,
+                         Propagation& propagation) {
     Value* result = node.output(index);
     if (result == nullptr) return;
     if (!fact_of(result).has_rank()) fail(node, "the rank of its result is unknown");
@@ -239,7 +246,8 @@ class PositionSearch {
   }
 
   Propagation through_if(const Node& node) const {
-    if (flow_.position_of(node.input(0)) != nullptr) fail(node, "samples may take different branches");
+    if (flow_.position_of(node.input(0)) != nullptr)
+      fail(node, "samples may take different branches");
     Propagation propagation;
     for (size_t index = 0; index < node.outputs().size(); ++index) {
       const BatchPosition* batch_at = nullptr;
@@ -248,7 +256,8 @@ class PositionSearch {
         if (batch_at == nullptr) batch_at = flow_.position_of(branch->outputs()[index]);
       }
       if (batch_at == nullptr) continue;
-      for (const Graph* branch : node.subgraphs()) expect_output(*branch, index, *batch_at, propagation);
+      for (const Graph* branch : node.subgraphs())
+        expect_output(*branch, index, *batch_at, propagation);
       add_result(node, index, *batch_at, propagation);
     }
     return propagation;

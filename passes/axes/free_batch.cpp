@@ -9,8 +9,8 @@
 #include "ir/error.h"
 #include "passes/axes/batch.h"
 #include "passes/axes/propagation.h"
-#include "passes/axes/operands.h"
 #include "passes/simplify/simplify.h"
+#include "rewrite/node_builder.h"
 #include "schema/schema.h"
 
 namespace onnx_rewrite::passes {
@@ -100,7 +100,7 @@ FreedModel free_after(const Strings& preparation, const Model& model,
     }
   }
 
-  const Operands build(graph.sink());
+  rewrite::NodeBuilder build(graph.sink());
   Value* size = build.add("Gather", {build.add("Shape", {graph.inputs()[first_input]}),
                                      build.ints({static_cast<int64_t>(first_axis)})});
   // Backwards, so that each node still finds the operands that the flow knows.

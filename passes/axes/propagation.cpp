@@ -16,20 +16,22 @@ const Dims& dims_of(const Value* value) {
   return *fact_of(value).dims;
 }
 
-[[noreturn]] void samples_interact(const Node& node, size_t operand, const BatchPosition& batch_at) {
+[[noreturn]] void samples_interact(const Node& node, size_t operand,
+                                   const BatchPosition& batch_at) {
   fail(node, "it works across axis {} of input {}, where the samples lie", batch_at.axis, operand);
 }
 
 /// The places in `to` at the position in memory that `batch_at` has in `from`. A batch of 1 between
 /// two axes may belong to either, or to any axis of size 1 there.
-std::vector<BatchPosition> places_after_reshaping(const Value* from, const BatchPosition& batch_at, const Value* to,
-                                          int64_t traced) {
+std::vector<BatchPosition> places_after_reshaping(const Value* from, const BatchPosition& batch_at,
+                                                  const Value* to, int64_t traced) {
   const Dim before = elements_before(dims_of(from), batch_at);
   std::vector<BatchPosition> positions_by_value;
   Dim passed = 1;
   for (size_t axis = 0; axis < dims_of(to).size() && passed != 0; ++axis) {
     const auto outer = exact_quotient(before, passed);
-    if (outer && inner_size(to, {axis, *outer}, traced)) positions_by_value.push_back({axis, *outer});
+    if (outer && inner_size(to, {axis, *outer}, traced))
+      positions_by_value.push_back({axis, *outer});
     passed = passed * dims_of(to)[axis];
   }
   std::ranges::stable_sort(positions_by_value, {}, [&](const BatchPosition& candidate) {
@@ -53,7 +55,8 @@ bool holds_equal_samples(const Tensor& tensor, const BatchPosition& batch_at, in
 }
 
 /// Walks back to the constants and the axes of size 1 that the value was repeated from.
-bool is_same_for_each_sample(const Value* start, const BatchPosition& start_position, int64_t traced) {
+bool is_same_for_each_sample(const Value* start, const BatchPosition& start_position,
+                             int64_t traced) {
   std::vector<std::pair<const Value*, BatchPosition>> pending = {{start, start_position}};
   std::set<std::pair<const Value*, size_t>> seen;
   while (!pending.empty()) {
@@ -73,7 +76,8 @@ bool is_same_for_each_sample(const Value* start, const BatchPosition& start_posi
       if (period != 0 && exact_quotient(*inner_size(value, batch_at, traced), period)) continue;
     }
     if (is_reshaping(node) && fact_of(node->input(0)).has_rank()) {
-      const auto positions_by_value = places_after_reshaping(value, batch_at, node->input(0), traced);
+      const auto positions_by_value =
+          places_after_reshaping(value, batch_at, node->input(0), traced);
       if (positions_by_value.empty()) return false;
       pending.emplace_back(node->input(0), positions_by_value.front());
       continue;
@@ -94,7 +98,8 @@ bool is_same_for_each_sample(const Value* start, const BatchPosition& start_posi
 }
 
 /// Whether at most one Transpose does it.
-bool can_move(const Value* value, const BatchPosition& from, const Dims& sizes, const BatchPosition& to) {
+bool can_move(const Value* value, const BatchPosition& from, const Dims& sizes,
+              const BatchPosition& to) {
   const Dim before = elements_before(dims_of(value), from);
   const Dim after = elements_before(sizes, to);
   if (before == after) return true;
@@ -105,7 +110,8 @@ bool can_move(const Value* value, const BatchPosition& from, const Dims& sizes, 
 }
 
 /// To an axis of size 1, or else to the front of any axis.
-void add_moves(const Node& node, const BatchPosition& from, std::vector<Propagation>& propagations) {
+void add_moves(const Node& node, const BatchPosition& from,
+               std::vector<Propagation>& propagations) {
   const Dims& sizes = dims_of(node.output());
   for (const bool is_unit : {true, false}) {
     for (size_t axis = 0; axis < sizes.size(); ++axis) {
@@ -172,8 +178,8 @@ std::optional<Propagation> along_whole_batches(const Node& node, const BatchFlow
 }
 
 /// Whether the node's constant indices pick the same positions for each sample, from its own data.
-bool addresses_own_samples(const Node& node, const BatchPosition& data, const BatchPosition& batch_at,
-                           int64_t traced) {
+bool addresses_own_samples(const Node& node, const BatchPosition& data,
+                           const BatchPosition& batch_at, int64_t traced) {
   const std::optional<Tensor>& tensor = fact_of(node.input(1)).value;
   if (!tensor || tensor->count() == 0 || batch_at.outer != 1) return false;
   if (tensor->sizes()[batch_at.axis] % traced != 0) return false;
@@ -193,7 +199,8 @@ bool addresses_own_samples(const Node& node, const BatchPosition& data, const Ba
 
 /// At a traced batch of 1, whatever an index finds on the batch's axis is its own sample's. So the
 /// indices only need to move on to where that sample now lies.
-std::vector<Propagation> through_lookup(Node& node, const AxisMapping& mapping, const BatchFlow& flow) {
+std::vector<Propagation> through_lookup(Node& node, const AxisMapping& mapping,
+                                        const BatchFlow& flow) {
   const BatchPosition* data = flow.position_of(node.input(0));
   const BatchPosition* indices = flow.position_of(node.input(1));
   const BatchPosition* updates = flow.position_of(node.input(2));
@@ -224,7 +231,8 @@ std::vector<Propagation> through_lookup(Node& node, const AxisMapping& mapping, 
     if (indices == nullptr) propagation.copies.push_back({&node, 1, batch_at});
     if (is_scatter && updates == nullptr) propagation.copies.push_back({&node, 2, batch_at});
     const auto lane = static_cast<size_t>(is_scatter ? 0 : mapping.operands[1][batch_at.axis]);
-    propagation.results = {{node.output(), is_scatter ? target : BatchPosition{lane, batch_at.outer}}};
+    propagation.results = {
+        {node.output(), is_scatter ? target : BatchPosition{lane, batch_at.outer}}};
   }
   return propagations;
 }
@@ -257,7 +265,7 @@ bool is_loop_over_samples(const Node& gather, const BatchPosition& batch_at) {
 }
 
 std::vector<Propagation> across_mixed_axis(Node& node, const AxisMapping& mapping, size_t operand,
-                                     const BatchFlow& flow) {
+                                           const BatchFlow& flow) {
   std::vector<Propagation> propagations;
   const BatchPosition* data = flow.position_of(node.input(0));
   const bool data_is_mixed = data != nullptr && operand == 0;
@@ -274,7 +282,8 @@ std::vector<Propagation> across_mixed_axis(Node& node, const AxisMapping& mappin
     }
   } else if (node.is("Gather") && data_is_mixed && flow.position_of(node.input(1)) == nullptr &&
              is_loop_over_samples(node, *data)) {
-    for (const BatchPosition& next : places_after_reshaping(node.input(0), *data, node.output(), 1)) {
+    for (const BatchPosition& next :
+         places_after_reshaping(node.input(0), *data, node.output(), 1)) {
       propagations.push_back({.results = {{node.output(), next}}, .drops_batch_axis = true});
     }
   } else if (node.is("Gather") || node.is("GatherND")) {
@@ -287,8 +296,8 @@ std::vector<Propagation> across_mixed_axis(Node& node, const AxisMapping& mappin
 }
 
 /// The batch goes to the result's `batch_at`, and each operand on that lane must bring it along.
-Propagation along_lane(Node& node, const AxisMapping& mapping, const BatchPosition& batch_at, const Dim& size,
-                 const BatchFlow& flow) {
+Propagation along_lane(Node& node, const AxisMapping& mapping, const BatchPosition& batch_at,
+                       const Dim& size, const BatchFlow& flow) {
   Propagation propagation;
   for (size_t operand = 0; operand < mapping.operands.size(); ++operand) {
     const std::vector<int>& axes = mapping.operands[operand];
@@ -344,15 +353,17 @@ std::vector<Propagation> aligning_operands(Node& node, const BatchFlow& flow) {
       if (value == nullptr) continue;
       const Dims sizes = padded(value);
       const BatchPosition* own = flow.position_of(value);
-      fits = own == nullptr
-                 ? sizes[batch_at.axis] == 1
-                 : sizes[batch_at.axis] == result[batch_at.axis] && can_move(value, *own, sizes, batch_at);
-      if (own != nullptr && value != leader) propagation.moves.push_back({operand, sizes, batch_at});
+      fits = own == nullptr ? sizes[batch_at.axis] == 1
+                            : sizes[batch_at.axis] == result[batch_at.axis] &&
+                                  can_move(value, *own, sizes, batch_at);
+      if (own != nullptr && value != leader)
+        propagation.moves.push_back({operand, sizes, batch_at});
     }
     if (fits) propagations.push_back(std::move(propagation));
   }
-  std::ranges::stable_sort(propagations, {},
-                           [](const Propagation& propagation) { return propagation.results[0].second.axis; });
+  std::ranges::stable_sort(propagations, {}, [](const Propagation& propagation) {
+    return propagation.results[0].second.axis;
+  });
   return propagations;
 }
 
@@ -367,7 +378,8 @@ std::optional<Dim> inner_size(const Value* value, const BatchPosition& batch_at,
   return exact_quotient(dims_of(value)[batch_at.axis], batch_at.outer * traced);
 }
 
-Copy copy_for_each_sample(Node& node, size_t operand, const BatchPosition& batch_at, int64_t traced) {
+Copy copy_for_each_sample(Node& node, size_t operand, const BatchPosition& batch_at,
+                          int64_t traced) {
   const Fact& fact = fact_of(node.input(operand));
   const bool fits = fact.has_rank() && batch_at.axis < fact.dims->size() &&
                     inner_size(node.input(operand), batch_at, traced);
@@ -392,7 +404,8 @@ std::vector<Propagation> propagations_through(Node& node, const BatchFlow& flow)
   for (size_t operand = 0; operand < (node.is("CastLike") ? 1 : node.inputs().size()); ++operand) {
     const BatchPosition* batch_at = flow.position_of(node.input(operand));
     if (batch_at == nullptr) continue;
-    const bool is_listed = operand < mapping->operands.size() && !mapping->operands[operand].empty();
+    const bool is_listed =
+        operand < mapping->operands.size() && !mapping->operands[operand].empty();
     const int lane = is_listed ? mapping->operands[operand][batch_at->axis] : kMixed;
     if (lane == kMixed) return across_mixed_axis(node, *mapping, operand, flow);
     const BatchPosition next = {static_cast<size_t>(lane), batch_at->outer};

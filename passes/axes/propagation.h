@@ -73,7 +73,8 @@ Dim elements_before(const Dims& sizes, const BatchPosition& batch_at);
 std::vector<Propagation> propagations_through(Node& node, const BatchFlow& flow);
 
 /// Throws Error unless the operand provably holds the same for each of the traced samples.
-Copy copy_for_each_sample(Node& node, size_t operand, const BatchPosition& batch_at, int64_t traced);
+Copy copy_for_each_sample(Node& node, size_t operand, const BatchPosition& batch_at,
+                          int64_t traced);
 
 /// Follows the batch from `batch.axes` to the outputs. With `finds_more_inputs`, other inputs get
 /// a batch too where they can. Throws Error naming the node that no choice gets past.
@@ -81,6 +82,7 @@ BatchFlow follow_batch(Graph& graph, const Batch& batch, bool finds_more_inputs)
 
 /// Gives the node, and those in the route's copies, the operands that they need at any batch.
 /// `batch` is an int64[1] that holds it.
-void adapt_to_batch(Node& node, const Propagation& propagation, const BatchFlow& flow, Value* batch);
+void adapt_to_batch(Node& node, const Propagation& propagation, const BatchFlow& flow,
+                    Value* batch);
 
 }  // namespace onnx_rewrite::passes

@@ -33,7 +33,7 @@ std::set<const Graph*> called_bodies(const Model& model) {
   std::set<const Graph*> called;
   if (model.functions.empty()) return called;
   for (const Node* node : all_nodes(model)) {
-    if (const Function* function = model.function_called_by(*node))
+    if (const Function* function = model.functions.called_by(*node))
       called.insert(function->body.get());
   }
   return called;

@@ -7,8 +7,8 @@
 #include <set>
 
 #include "ir/error.h"
-#include "passes/opset/convert_opset.h"
 #include "passes/common/unused.h"
+#include "passes/opset/convert_opset.h"
 #include "schema/schema.h"
 #include "shape/declared_types.h"
 #include "shape/infer.h"
@@ -59,7 +59,8 @@ Value& value_named(const Model& model, const std::string& name) {
   return *value;
 }
 
-Values values_named(const Model& model, const std::vector<CutValue>& cut_values, std::string_view role) {
+Values values_named(const Model& model, const std::vector<CutValue>& cut_values,
+                    std::string_view role) {
   Values values;
   std::set<std::string_view> seen;
   for (const CutValue& interface : cut_values) {

@@ -9,7 +9,7 @@
 #include "ir/error.h"
 #include "verify/inputs/inputs.h"
 
-namespace onnx_rewrite {
+namespace onnx_rewrite::passes {
 namespace {
 
 /// What has become of each name that the inputs' axes had.
@@ -135,7 +135,7 @@ void replace_axes(Graph& graph, const AxesByName& replacements) {
 
 }  // namespace
 
-void declare_input_shapes(Model& model, const RewriteOptions& options) {
+void declare_input_shapes(Model& model, const Options& options) {
   if (options.input_shapes.empty() && options.dims.empty()) return;
   const std::set<std::string> known = input_axis_names(*model.graph);
   AxesByName replaced;
@@ -156,4 +156,4 @@ void declare_input_shapes(Model& model, const RewriteOptions& options) {
   replace_axes(*model.graph, carried_over(*model.graph, known, fixed));
 }
 
-}  // namespace onnx_rewrite
+}  // namespace onnx_rewrite::passes

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "pipeline/rewrite.h"
 #include "ir/model.h"
+#include "options/options.h"
 
-namespace onnx_rewrite {
+namespace onnx_rewrite::passes {
 
 /// Edits the declared types by `options.input_shapes`, then by `options.dims`.
-void declare_input_shapes(Model& model, const RewriteOptions& options);
+void declare_input_shapes(Model& model, const Options& options);
 
-}  // namespace onnx_rewrite
+}  // namespace onnx_rewrite::passes

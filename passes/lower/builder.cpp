@@ -42,16 +42,6 @@ Value* Builder::gather(Value* value, size_t axis, const Ints& indices) {
   return add("Gather", {value, ints(indices)}, {{"axis", static_cast<int64_t>(axis)}});
 }
 
-Value* Builder::concat(const Values& parts, size_t axis) {
-  if (parts.size() == 1) return parts.front();
-  return add("Concat", parts, {{"axis", static_cast<int64_t>(axis)}});
-}
-
-Value* Builder::cast(Value* value, DataType type) {
-  if (fact_of(value).type == type) return value;
-  return add("Cast", {value}, {{"to", static_cast<int64_t>(type)}});
-}
-
 Value* Builder::affine(Value* value, double factor, double term) {
   const DataType type = fact_of(value).type;
   if (factor != 1) value = add("Mul", {value, scalar(factor, type)});

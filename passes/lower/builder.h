@@ -25,8 +25,6 @@ class Builder : public rewrite::Edit {
   Value* swap_axes(Value* value, size_t first, size_t second);
   Value* slice(Value* value, size_t axis, int64_t start, int64_t end);
   Value* gather(Value* value, size_t axis, const Ints& indices);
-  Value* concat(const Values& parts, size_t axis);
-  Value* cast(Value* value, DataType type);
   /// `value * factor + term`, without the steps that do nothing.
   Value* affine(Value* value, double factor, double term);
   Value* table(const Ints& sizes, const std::vector<double>& elements, DataType type);

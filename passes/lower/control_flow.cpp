@@ -4,9 +4,9 @@
 #include <array>
 
 #include "eval/evaluator.h"
-#include "passes/simplify/loops.h"
 #include "passes/lower/builder.h"
 #include "passes/lower/lowerings.h"
+#include "passes/simplify/loops.h"
 
 namespace onnx_rewrite::passes::lowering {
 namespace {

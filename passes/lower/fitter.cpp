@@ -39,9 +39,9 @@ bool Fitter::wants_lowering(Node& node) {
     const bool is_hopeless = std::ranges::any_of(node.outputs(), [&](const Value* result) {
       return !target_.allows(fact_of(result).type) && !result->is_graph_output();
     });
-    latest_ = {
-        node.id(), rewriter_.journal().size(),
-        !is_hopeless && target::refuses(target_, node, rewriter_) && !schema::why_unsafe_for_libonnx(node)};
+    latest_ = {node.id(), rewriter_.journal().size(),
+               !is_hopeless && target::refuses(target_, node, rewriter_) &&
+                   !schema::why_unsafe_for_libonnx(node)};
   }
   return latest_.is_refused;
 }

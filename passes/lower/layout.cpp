@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "passes/common/integers_between.h"
+#include "passes/common/reshaping.h"
 #include "passes/lower/builder.h"
 #include "passes/lower/lowerings.h"
-#include "passes/common/reshaping.h"
 #include "shape/parameters.h"
 #include "shape/rule.h"
 

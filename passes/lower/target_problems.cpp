@@ -1,28 +1,28 @@
 // Problems that a model has on one runtime.
 
+#include "passes/lower/target_problems.h"
+
 #include <fmt/ranges.h>
 
 #include <algorithm>
 
-#include "api/problems.h"
 #include "io/structural_errors.h"
 #include "ir/clone.h"
 #include "ir/fact.h"
-#include "passes/interface/rename_identifiers.h"
 #include "passes/common/reshaping.h"
+#include "passes/interface/rename_identifiers.h"
+#include "passes/repair/model_problems.h"
 
-namespace onnx_rewrite {
+namespace onnx_rewrite::passes {
 namespace {
 
-using report::Problem;
-using report::Problems;
 using target::Need;
 
 class NeedFinder {
  public:
   NeedFinder(const Model& model, const target::Target& target) : model_(model), target_(target) {}
 
-  Problems find(const StoredForm& form) {
+  Diagnostics find(const StoredForm& form) {
     find_versions();
     find_interface_types();
     find_shared_constants();
@@ -33,26 +33,24 @@ class NeedFinder {
     if (needs(Need::NoUnusedInputs)) find_unused_inputs();
     if (needs(Need::ComputedOutputs)) find_uncomputed_outputs();
     if (needs(Need::OneFile) && form.has_external_data) {
-      add("it cannot read external data", own_flag());
+      add("it cannot read external data", own_fix());
     }
     if (needs(Need::ConstantNodes) && form.constants != io::ConstantForm::Nodes) {
-      add("it needs Constant nodes in place of initializers", own_flag());
+      add("it needs Constant nodes in place of initializers", own_fix());
     }
     if (needs(Need::TensorConstants) && form.has_bare_constants) {
-      add("it misreads a Constant that holds no tensor", own_flag());
+      add("it misreads a Constant that holds no tensor", own_fix());
     }
     return std::move(problems_);
   }
 
  private:
   bool needs(Need need) const { return target_.needs.contains(need); }
-  std::string own_flag() const { return target_flag(target_); }
+  Fix own_fix() const { return fix_by(target_); }
 
-  void add(std::string_view reason, std::optional<std::string> fix, const Node* node = nullptr) {
-    std::string message = fmt::format("{}: {}", target_.runtime, reason);
-    problems_.push_back(node != nullptr ? problem_at(*node, Problem::Kind::Target, message)
-                                        : Problem{Problem::Kind::Target, message});
-    problems_.back().fix = std::move(fix);
+  void add(std::string_view reason, std::optional<Fix> fix, const Node* node = nullptr) {
+    problems_.push_back({Diagnostic::Kind::Target, fmt::format("{}: {}", target_.runtime, reason),
+                         node != nullptr ? label_of(*node) : NodeLabel(), std::move(fix)});
   }
 
   void find_versions() {
@@ -60,12 +58,12 @@ class NeedFinder {
     if (opset != 0 && (opset < target_.first_opset || opset > target_.last_opset)) {
       add(fmt::format("it takes opsets {} to {}, not {}", target_.first_opset, target_.last_opset,
                       opset),
-          own_flag());
+          own_fix());
     }
     if (model_.ir_version > target_.last_ir_version) {
       add(fmt::format("it takes IR versions up to {}, not {}", target_.last_ir_version,
                       model_.ir_version),
-          own_flag());
+          own_fix());
     }
   }
 
@@ -75,7 +73,7 @@ class NeedFinder {
       if (target_.allows(type) || target_.interface_types.contains(type)) return;
       const bool is_half = type == DataType::Float16;
       add(fmt::format(R"(it has no type {}, which the {} "{}" has)", name_of(type), role, name),
-          is_half ? std::optional("--dtype fp32 --convert-io") : std::nullopt);
+          is_half ? std::optional(Fix{{"dtype", "fp32"}, {"convert_io"}}) : std::nullopt);
     };
     const Graph& graph = *model_.graph;
     for (const Value* input : graph.inputs()) look_at("input", input->name, input);
@@ -87,7 +85,7 @@ class NeedFinder {
   void find_shared_constants() {
     for (const Node* node : nodes_in_use(model_)) {
       if (target::shared_constants_of(target_, *node).empty()) continue;
-      add("it fails if a constant of this node is read elsewhere too", own_flag(), node);
+      add("it fails if a constant of this node is read elsewhere too", own_fix(), node);
     }
   }
 
@@ -97,7 +95,7 @@ class NeedFinder {
       if (is_static(input->declared)) continue;
       add(fmt::format(R"(it needs static shapes, but the input "{}" is {})", input->name,
                       describe(input->declared)),
-          shape_flag(*input));
+          Fix{static_shape_for(*input)});
     }
     if (problems_.size() > before) return;
     const auto is_fixed = [](const Value* value) {
@@ -126,18 +124,18 @@ class NeedFinder {
     add(fmt::format("it needs a shape in value_info for every result, and {} of the nodes have "
                     "none; this is the first",
                     bare.size()),
-        own_flag(), bare.front());
+        own_fix(), bare.front());
   }
 
   void find_odd_names() {
     for (const bool includes_interface : {false, true}) {
       Model copy = clone(model_);
-      if (includes_interface) passes::rename_identifiers(copy, false);
-      const passes::Renamed renamed = passes::rename_identifiers(copy, includes_interface);
+      if (includes_interface) rename_identifiers(copy, false);
+      const Renamed renamed = rename_identifiers(copy, includes_interface);
       if (renamed.values.empty()) continue;
       add(fmt::format(R"(it needs names that are C identifiers, unlike "{}")",
                       renamed.values.begin()->first),
-          includes_interface ? "--rename-identifiers=all" : own_flag());
+          includes_interface ? Fix{{"rename_identifiers", "all"}} : own_fix());
     }
   }
 
@@ -146,8 +144,8 @@ class NeedFinder {
     for (const Value* input : model_.graph->inputs()) {
       if (!input->uses().empty()) used.push_back(input->name);
     }
-    std::optional<std::string> fix;
-    if (!used.empty()) fix = fmt::format("--inputs {}", fmt::join(used, " "));
+    std::optional<Fix> fix;
+    if (!used.empty()) fix = Fix{{"inputs", fmt::format("{}", fmt::join(used, " "))}};
     for (const Value* input : model_.graph->inputs()) {
       if (!input->uses().empty()) continue;
       add(fmt::format(R"(it refuses data for the input "{}", which nothing reads)", input->name),
@@ -160,7 +158,7 @@ class NeedFinder {
     for (size_t index = 0; index < graph.outputs().size(); ++index) {
       const Value* source = graph.outputs()[index];
       while (const Node* node = source->producer()) {
-        if (!passes::is_reshaping(node) && !node->is("Identity") && !node->is("Dropout")) break;
+        if (!is_reshaping(node) && !node->is("Identity") && !node->is("Dropout")) break;
         source = node->input(0);
         if (source == nullptr) return;
       }
@@ -174,13 +172,13 @@ class NeedFinder {
   void find_other_imports() {
     for (const auto& [domain, version] : model_.graph->opsets()) {
       if (domain.empty() || target_.domains.contains(domain)) continue;
-      add(fmt::format(R"(it refuses a model that imports the domain "{}")", domain), own_flag());
+      add(fmt::format(R"(it refuses a model that imports the domain "{}")", domain), own_fix());
     }
   }
 
   const Model& model_;
   const target::Target& target_;
-  Problems problems_;
+  Diagnostics problems_;
 };
 
 }  // namespace
@@ -189,16 +187,21 @@ bool is_static(const Type& type) {
   return type.shape && std::ranges::all_of(*type.shape, &Axis::is_static);
 }
 
-std::string shape_flag(const Value& input) {
+Setting static_shape_for(const Value& input) {
   Strings sizes;
   for (const Axis& axis : input.declared.shape.value_or(std::vector<Axis>(1))) {
     sizes.push_back(axis.is_static() ? std::to_string(*axis.size) : "SIZE");
   }
-  return fmt::format("--input-shape {}:{}", input.name, fmt::join(sizes, ","));
+  return {"input_shapes", fmt::format("{}:{}", input.name, fmt::join(sizes, ","))};
 }
 
-std::string target_flag(const target::Target& target) {
-  return "--target " + target.name;
+Fix fix_by(const target::Target& target) {
+  return {{"target", target.name}};
+}
+
+std::string untested_warning(const target::Target& target) {
+  return fmt::format("the profile of {} comes from its documentation, and has not been tested",
+                     target.runtime);
 }
 
 std::vector<RefusedNode> find_refused_nodes(Model& model, const target::Target& target) {
@@ -208,15 +211,15 @@ std::vector<RefusedNode> find_refused_nodes(Model& model, const target::Target& 
     if (node->is(io::kPlaceholder)) continue;
     for (const std::string& reason : target::refusals_of(target, *node, rewriter)) {
       const std::string message = fmt::format("{}: {}", target.runtime, reason);
-      refused.push_back({node->origin, problem_at(*node, Problem::Kind::Target, message)});
+      refused.push_back({node->origin, {Diagnostic::Kind::Target, message, label_of(*node)}});
     }
   }
   return refused;
 }
 
-Problems find_unmet_needs(const Model& model, const target::Target& target,
-                          const StoredForm& form) {
+Diagnostics find_unmet_needs(const Model& model, const target::Target& target,
+                             const StoredForm& form) {
   return NeedFinder(model, target).find(form);
 }
 
-}  // namespace onnx_rewrite
+}  // namespace onnx_rewrite::passes

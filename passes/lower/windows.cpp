@@ -27,8 +27,8 @@ std::optional<StaticWindow> window_of(const Node& node) {
       "kernel_shape", has_weight ? Ints(weight->begin() + 2, weight->end()) : Ints());
   const size_t axes = kernel.size();
   const StaticWindow window = {kernel, node.get<Ints>("strides", Ints(axes, 1)),
-                         node.get<Ints>("dilations", Ints(axes, 1)),
-                         node.get<Ints>("pads", Ints(2 * axes, 0))};
+                               node.get<Ints>("dilations", Ints(axes, 1)),
+                               node.get<Ints>("pads", Ints(2 * axes, 0))};
   const auto fits = [&](const Value* value) {
     return fact_of(value).has_rank() && fact_of(value).dims->size() == axes + 2;
   };

@@ -32,7 +32,7 @@ void saturate_infinities(NodeAdapter& adapter) {
   const DataType wide = from == DataType::Double ? from : DataType::Float;
   adapter.node().set_input(
       0, adapter.add("Clip", {adapter.cast(adapter.input(0), wide), adapter.scalar(-largest, wide),
-                           adapter.scalar(largest, wide)}));
+                              adapter.scalar(largest, wide)}));
 }
 
 void bounds_to_inputs(NodeAdapter& adapter) {
@@ -93,7 +93,8 @@ void relu_of_integers(NodeAdapter& adapter) {
 
 void expect_equal_shapes(NodeAdapter& adapter) {
   for (size_t index = 1; index < adapter.node().inputs().size(); ++index) {
-    if (!same_shape(adapter.fact(0), adapter.fact(index))) refuse("before opset 8 it does not broadcast");
+    if (!same_shape(adapter.fact(0), adapter.fact(index)))
+      refuse("before opset 8 it does not broadcast");
   }
 }
 
@@ -162,8 +163,8 @@ void largest_only(NodeAdapter& adapter) {
   adapter.erase("sorted");
   if (adapter.node().get<int64_t>("largest", 1) != 0 || !is_float(adapter.fact(0).type)) return;
   adapter.erase("largest");
-  Values results =
-      adapter.add_like(10, {adapter.add("Neg", {adapter.input(0)}), adapter.input(1)}, adapter.node().attributes);
+  Values results = adapter.add_like(10, {adapter.add("Neg", {adapter.input(0)}), adapter.input(1)},
+                                    adapter.node().attributes);
   if (results.front() != nullptr) results.front() = adapter.add("Neg", {results.front()});
   adapter.replace(results);
 }
@@ -174,7 +175,8 @@ void scale_per_tensor(NodeAdapter& adapter) {
   adapter.erase("axis");
   for (size_t index = 1; index < adapter.node().inputs().size(); ++index) {
     if (adapter.input(index) == nullptr || adapter.rank(index) == 0) continue;
-    adapter.node().set_input(index, adapter.add("Reshape", {adapter.input(index), adapter.ints({})}));
+    adapter.node().set_input(index,
+                             adapter.add("Reshape", {adapter.input(index), adapter.ints({})}));
   }
 }
 
@@ -201,10 +203,11 @@ void range_by_nonzero(NodeAdapter& adapter) {
   const DataType type = adapter.type();
   const DataType real = is_float(type) ? type : DataType::Float;
   Value* span = adapter.cast(adapter.add("Sub", {adapter.input(1), adapter.input(0)}), real);
-  Value* steps = adapter.add("Ceil", {adapter.add("Div", {span, adapter.cast(adapter.input(2), real)})});
+  Value* steps =
+      adapter.add("Ceil", {adapter.add("Div", {span, adapter.cast(adapter.input(2), real)})});
   Value* count = adapter.cast(adapter.add("Relu", {steps}), DataType::Int64);
   Value* ones = adapter.add("ConstantOfShape", {adapter.add("Reshape", {count, adapter.ints({1})})},
-                         {{"value", Tensor::list<float>({1})}});
+                            {{"value", Tensor::list<float>({1})}});
   Value* positions = adapter.add("Squeeze", {adapter.add("NonZero", {ones}), adapter.ints({0})});
   Value* offsets = adapter.add("Mul", {adapter.cast(positions, type), adapter.input(2)});
   adapter.replace({adapter.add("Add", {offsets, adapter.input(0)})});
@@ -216,7 +219,8 @@ void refuse_bernoulli(NodeAdapter& adapter) {
 }
 
 void dft_axis_to_input(NodeAdapter& adapter) {
-  adapter.node().set_input(2, adapter.constant(Tensor::scalar(adapter.node().get<int64_t>("axis", 1))));
+  adapter.node().set_input(
+      2, adapter.constant(Tensor::scalar(adapter.node().get<int64_t>("axis", 1))));
   adapter.erase("axis");
 }
 

@@ -25,7 +25,8 @@ bool may_have_short_mask(const NodeAdapter& adapter) {
 /// A list of one number, which includes the past.
 Value* count_keys(NodeAdapter& adapter) {
   const auto length_of = [&](size_t input) {
-    return adapter.add("Shape", {adapter.input(input)}, {{"start", int64_t{-2}}, {"end", int64_t{-1}}});
+    return adapter.add("Shape", {adapter.input(input)},
+                       {{"start", int64_t{-2}}, {"end", int64_t{-1}}});
   };
   if (adapter.input(kPastKey) == nullptr) return length_of(1);
   return adapter.add("Add", {length_of(kPastKey), length_of(1)});
@@ -35,7 +36,8 @@ Value* count_keys(NodeAdapter& adapter) {
 /// reach.
 void broadcast_mask(NodeAdapter& adapter) {
   if (!may_have_short_mask(adapter)) return;
-  adapter.node().set_input(kMask, adapter.add("Expand", {adapter.input(kMask), count_keys(adapter)}));
+  adapter.node().set_input(kMask,
+                           adapter.add("Expand", {adapter.input(kMask), count_keys(adapter)}));
 }
 
 void pad_mask(NodeAdapter& adapter) {
@@ -45,8 +47,8 @@ void pad_mask(NodeAdapter& adapter) {
   Value* pads = adapter.add("Concat", {adapter.ints({0}), missing}, {{"axis", int64_t{0}}});
   const DataType type = adapter.type(kMask);
   const double hidden = type == DataType::Bool ? 0 : -std::numeric_limits<double>::infinity();
-  adapter.node().set_input(kMask,
-                        adapter.add("Pad", {mask, pads, adapter.scalar(hidden, type), adapter.ints({-1})}));
+  adapter.node().set_input(
+      kMask, adapter.add("Pad", {mask, pads, adapter.scalar(hidden, type), adapter.ints({-1})}));
 }
 
 void remove_padding(NodeAdapter& adapter) {

@@ -9,9 +9,9 @@
 #include "ir/clone.h"
 #include "ir/order.h"
 #include "passes/common/expansion.h"
+#include "passes/common/unused.h"
 #include "passes/opset/lift_opset.h"
 #include "passes/opset/opset_changes.h"
-#include "passes/common/unused.h"
 #include "schema/libonnx_guards.h"
 #include "schema/schema.h"
 #include "shape/declared_types.h"
@@ -33,8 +33,9 @@ const OpsetChanges& all_changes() {
     add_layout_changes(changes);
     add_layer_changes(changes);
     add_resize_changes(changes);
-    std::ranges::stable_sort(
-        changes, {}, [](const OpsetChange& change) { return std::pair(change.op_type, change.since); });
+    std::ranges::stable_sort(changes, {}, [](const OpsetChange& change) {
+      return std::pair(change.op_type, change.since);
+    });
     return changes;
   }();
   return kChanges;
@@ -62,7 +63,8 @@ void expect_attributes_exist(const NodeAdapter& adapter, const schema::Operator&
 }
 
 /// Sheds what the target's schema lacks, as far as that changes nothing.
-void fit_schema(NodeAdapter& adapter, const schema::Operator* source, const schema::Operator& wanted) {
+void fit_schema(NodeAdapter& adapter, const schema::Operator* source,
+                const schema::Operator& wanted) {
   std::erase_if(adapter.node().attributes, [&](const Attribute& attribute) {
     return std::ranges::count(wanted.attribute_names, attribute.name) == 0 &&
            schema::is_at_default(source, attribute);
@@ -103,7 +105,8 @@ void expect_types_exist(const NodeAdapter& adapter) {
 void take_to_target(NodeAdapter& adapter) {
   expect_types_exist(adapter);
   const int target = adapter.target();
-  const schema::Operator* source = schema::find_operator(adapter.node().op_type, adapter.node().opset);
+  const schema::Operator* source =
+      schema::find_operator(adapter.node().op_type, adapter.node().opset);
   if (source != nullptr && source->since <= target && target <= adapter.node().opset) {
     // An attribute that we don't know may belong to a version of the operator that we don't know.
     if (target < adapter.node().opset) expect_attributes_exist(adapter, *source);
@@ -221,19 +224,19 @@ class Converter {
         if (why.starts_with(name + ": ")) why.remove_prefix(name.size() + 2);
         obstacles_.push_back(
             {&adapter.node(), blame.node.empty()
-                               ? fmt::format("{}: {}", name, why)
-                               : fmt::format("{}: it needs {}: {}", blame.node, op_type, why)});
+                                  ? fmt::format("{}: {}", name, why)
+                                  : fmt::format("{}: it needs {}: {}", blame.node, op_type, why)});
       }
       return;
     }
     const Blame inner = {blame.node.empty() ? name : blame.node, blame.nesting + 1};
-    for (Node* added : adapter.added()) convert(*added, inner);
+    for (Node* added : adapter.new_nodes()) convert(*added, inner);
   }
 
   void convert(NodeAdapter& adapter, const Blame& blame) {
     Node& node = adapter.node();
     if (blame.nesting > kMaxNesting) refuse("calls are nested too deeply");
-    if (const Function* function = model_.function_called_by(node)) {
+    if (const Function* function = model_.functions.called_by(node)) {
       if (!inlined_.contains(function)) return;
       const Opsets& imports = function->body->opsets();
       node.graph().opsets().insert(imports.begin(), imports.end());

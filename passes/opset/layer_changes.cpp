@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "passes/common/integers_between.h"
-#include "passes/opset/opset_changes.h"
 #include "passes/common/unused.h"
+#include "passes/opset/opset_changes.h"
 #include "schema/schema.h"
 #include "shape/declared_types.h"
 
@@ -36,7 +36,8 @@ void softmax_along_one_axis(NodeAdapter& adapter) {
       dims && std::ranges::all_of(*dims, [](const Dim& size) { return provably_le(1, size); });
   Attributes how;
   if (!has_elements && adapter.target() >= 14) how.push_back({"allowzero", int64_t{1}});
-  adapter.replace({adapter.add("Reshape", {result, adapter.add("Shape", {adapter.input(0)})}, how)});
+  adapter.replace(
+      {adapter.add("Reshape", {result, adapter.add("Shape", {adapter.input(0)})}, how)});
 }
 
 void softmax_along_last_axes(NodeAdapter& adapter) {
@@ -45,8 +46,8 @@ void softmax_along_last_axes(NodeAdapter& adapter) {
   if (ends_with_axis(adapter, axis)) return;
   Ints swap = integers_between(0, adapter.rank());
   std::swap(swap[adapter.from_front(axis)], swap.back());
-  const Values results =
-      adapter.add_like(12, {transposed(adapter, adapter.input(0), swap)}, {{"axis", adapter.rank() - 1}});
+  const Values results = adapter.add_like(12, {transposed(adapter, adapter.input(0), swap)},
+                                          {{"axis", adapter.rank() - 1}});
   adapter.replace({transposed(adapter, results.front(), swap)});
 }
 
@@ -219,7 +220,8 @@ constexpr const char* kCoordinateMode = "coordinate_transformation_mode";
 
 void state_old_coordinates(NodeAdapter& adapter) {
   // Some exporters wrote the attribute before it had an opset, and runtimes heed it.
-  adapter.set(kCoordinateMode, adapter.node().get<std::string>(kCoordinateMode, "output_half_pixel"));
+  adapter.set(kCoordinateMode,
+              adapter.node().get<std::string>(kCoordinateMode, "output_half_pixel"));
 }
 
 void expect_old_coordinates(NodeAdapter& adapter) {
@@ -239,9 +241,9 @@ void repeat_for_channels(NodeAdapter& adapter) {
   const auto groups = adapter.node().get<int64_t>("num_groups");
   Value* channels =
       adapter.add("Shape", {adapter.input(0)}, {{"start", int64_t{1}}, {"end", int64_t{2}}});
-  Value* grid =
-      adapter.add("Concat", {adapter.ints({1}), adapter.add("Div", {channels, adapter.ints({groups})})},
-               {{"axis", int64_t{0}}});
+  Value* grid = adapter.add(
+      "Concat", {adapter.ints({1}), adapter.add("Div", {channels, adapter.ints({groups})})},
+      {{"axis", int64_t{0}}});
   for (const size_t index : {1, 2}) {
     Value* column = adapter.add("Unsqueeze", {adapter.input(index), adapter.ints({1})});
     adapter.node().set_input(
@@ -266,13 +268,14 @@ Standardized standardize(NodeAdapter& adapter, Value* input, const Ints& axes) {
   Value* variance = adapter.add("ReduceMean", {squares, adapter.ints(axes)});
   Value* epsilon = adapter.scalar(adapter.node().get<float>("epsilon", 1e-5F), type);
   Value* deviation = adapter.add("Sqrt", {adapter.add("Add", {variance, epsilon})});
-  return {adapter.cast(adapter.add("Div", {centered, deviation}), adapter.type()), adapter.cast(mean, stash),
-          adapter.cast(deviation, stash)};
+  return {adapter.cast(adapter.add("Div", {centered, deviation}), adapter.type()),
+          adapter.cast(mean, stash), adapter.cast(deviation, stash)};
 }
 
 void normalize_layer_by_arithmetic(NodeAdapter& adapter) {
   const auto axis = adapter.node().get<int64_t>("axis", -1);
-  const Ints axes = integers_between(axis < 0 ? axis : adapter.from_front(axis) - adapter.rank(), 0);
+  const Ints axes =
+      integers_between(axis < 0 ? axis : adapter.from_front(axis) - adapter.rank(), 0);
   const Standardized parts = standardize(adapter, adapter.input(0), axes);
   Value* result = adapter.add("Mul", {parts.values, adapter.input(1)});
   if (adapter.input(2) != nullptr) result = adapter.add("Add", {result, adapter.input(2)});
@@ -283,13 +286,14 @@ void normalize_layer_by_arithmetic(NodeAdapter& adapter) {
 void normalize_groups_by_arithmetic(NodeAdapter& adapter) {
   const auto groups = adapter.node().get<int64_t>("num_groups");
   Value* grouped = adapter.add("Reshape", {adapter.input(0), adapter.ints({0, groups, -1})});
-  Value* result = adapter.add(
-      "Reshape", {standardize(adapter, grouped, {2}).values, adapter.add("Shape", {adapter.input(0)})});
+  Value* result = adapter.add("Reshape", {standardize(adapter, grouped, {2}).values,
+                                          adapter.add("Shape", {adapter.input(0)})});
   Ints per_channel(std::max<int64_t>(adapter.rank() - 1, 1), 1);
   per_channel.front() = -1;
-  result = adapter.add("Mul", {result, adapter.add("Reshape", {adapter.input(1), adapter.ints(per_channel)})});
-  adapter.replace(
-      {adapter.add("Add", {result, adapter.add("Reshape", {adapter.input(2), adapter.ints(per_channel)})})});
+  result = adapter.add(
+      "Mul", {result, adapter.add("Reshape", {adapter.input(1), adapter.ints(per_channel)})});
+  adapter.replace({adapter.add(
+      "Add", {result, adapter.add("Reshape", {adapter.input(2), adapter.ints(per_channel)})})});
 }
 
 void normalize_old_groups_by_arithmetic(NodeAdapter& adapter) {

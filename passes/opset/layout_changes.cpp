@@ -33,7 +33,8 @@ void new_axes_from_front(NodeAdapter& adapter) {
 
 void expect_scan_axes_from_front(NodeAdapter& adapter) {
   for (const char* name : {"scan_input_axes", "scan_output_axes"}) {
-    if (std::ranges::any_of(adapter.node().get<Ints>(name, {}), [](int64_t at) { return at < 0; })) {
+    if (std::ranges::any_of(adapter.node().get<Ints>(name, {}),
+                            [](int64_t at) { return at < 0; })) {
       refuse("before opset 11 its {} may not be negative", name);
     }
   }
@@ -85,8 +86,8 @@ void slice_to_inputs(NodeAdapter& adapter) {
 }
 
 void slice_to_attributes(NodeAdapter& adapter) {
-  if (adapter.input(4) != nullptr &&
-      std::ranges::any_of(adapter.constant_ints(4, "steps"), [](int64_t step) { return step != 1; })) {
+  if (adapter.input(4) != nullptr && std::ranges::any_of(adapter.constant_ints(4, "steps"),
+                                                         [](int64_t step) { return step != 1; })) {
     refuse("before opset 10 it has no steps");
   }
   list_to_attribute(adapter, "starts", 1);
@@ -126,7 +127,8 @@ void split_to_attribute(NodeAdapter& adapter) {
     for (int64_t index = 0; index < std::ssize(adapter.node().outputs()); ++index) {
       Value* size = adapter.slice(adapter.input(1), index, index + 1);
       Value* end = index == 0 ? size : adapter.add("Add", {start, size});
-      parts.push_back(adapter.add("Slice", {adapter.input(0), std::exchange(start, end), end, axes}));
+      parts.push_back(
+          adapter.add("Slice", {adapter.input(0), std::exchange(start, end), end, axes}));
     }
     adapter.replace(parts);
     return;
@@ -135,7 +137,8 @@ void split_to_attribute(NodeAdapter& adapter) {
 }
 
 void count_parts(NodeAdapter& adapter) {
-  if (adapter.input(1) == nullptr) adapter.set("num_outputs", int64_t{std::ssize(adapter.node().outputs())});
+  if (adapter.input(1) == nullptr)
+    adapter.set("num_outputs", int64_t{std::ssize(adapter.node().outputs())});
 }
 
 /// Only with "num_outputs" may the last part be smaller.
@@ -150,7 +153,7 @@ void size_parts(NodeAdapter& adapter) {
   if (data.dims && exact_quotient(data.dims->at(adapter.from_front(axis)), count)) return;
 
   Value* whole = adapter.add("Shape", {adapter.input(0)},
-                          {{"start", axis}, {"end", axis == -1 ? kToTheEnd : axis + 1}});
+                             {{"start", axis}, {"end", axis == -1 ? kToTheEnd : axis + 1}});
   Value* others = adapter.ints({count - 1});
   Value* part = adapter.add("Div", {adapter.add("Add", {whole, others}), adapter.ints({count})});
   Values sizes(count, part);
@@ -204,25 +207,28 @@ void pad_every_axis(NodeAdapter& adapter) {
       picks[adapter.from_front(axes[index])] = index;
       picks[adapter.from_front(axes[index]) + adapter.rank()] = count + index;
     }
-    Value* given = adapter.add("Concat", {adapter.input(1), adapter.ints({0})}, {{"axis", int64_t{0}}});
+    Value* given =
+        adapter.add("Concat", {adapter.input(1), adapter.ints({0})}, {{"axis", int64_t{0}}});
     adapter.node().set_input(1, adapter.add("Gather", {given, adapter.ints(picks)}));
   }
   adapter.keep_inputs(3);
 }
 
 void expect_no_wrap(NodeAdapter& adapter) {
-  if (adapter.node().get<std::string>("mode", "") == "wrap") refuse("before opset 19 it cannot wrap");
+  if (adapter.node().get<std::string>("mode", "") == "wrap")
+    refuse("before opset 19 it cannot wrap");
 }
 
 /// Negative indices selected nothing before opset 11, and count from the end since.
 void move_negative_classes(NodeAdapter& adapter) {
   if (adapter.fact(0).range.low >= 0) return;
   Value* indices = adapter.cast(adapter.input(0), DataType::Int64);
-  Value* depth = adapter.add("Reshape", {adapter.cast(adapter.input(1), DataType::Int64), adapter.ints({})});
+  Value* depth =
+      adapter.add("Reshape", {adapter.cast(adapter.input(1), DataType::Int64), adapter.ints({})});
   Value* is_negative = adapter.add("Less", {indices, adapter.scalar(0, DataType::Int64)});
   Value* moved = adapter.node().opset < 11 ? depth : adapter.add("Add", {indices, depth});
-  adapter.node().set_input(0,
-                        adapter.cast(adapter.add("Where", {is_negative, moved, indices}), adapter.type()));
+  adapter.node().set_input(
+      0, adapter.cast(adapter.add("Where", {is_negative, moved, indices}), adapter.type()));
 }
 
 /// Before opset 11, indices count from the front only.
@@ -231,10 +237,12 @@ void count_indices_from_front(NodeAdapter& adapter) {
   Value* indices = adapter.input(1);
   const DataType type = adapter.type(1);
   Value* axis = adapter.constant(Tensor::scalar(adapter.node().get<int64_t>("axis", 0)));
-  Value* size = adapter.cast(adapter.add("Gather", {adapter.add("Shape", {adapter.input(0)}), axis}), type);
+  Value* size =
+      adapter.cast(adapter.add("Gather", {adapter.add("Shape", {adapter.input(0)}), axis}), type);
   // Less takes no integers before opset 9.
   const DataType compared = adapter.target() < 9 ? DataType::Float : type;
-  Value* is_negative = adapter.add("Less", {adapter.cast(indices, compared), adapter.scalar(0, compared)});
+  Value* is_negative =
+      adapter.add("Less", {adapter.cast(indices, compared), adapter.scalar(0, compared)});
   Value* shift = adapter.add("Mul", {adapter.cast(is_negative, type), size});
   adapter.node().set_input(1, adapter.add("Add", {indices, shift}));
 }
@@ -277,15 +285,17 @@ void triangle_by_mask(NodeAdapter& adapter) {
   Value* sizes = adapter.add("Shape", {adapter.input(0)}, {{"start", int64_t{-2}}});
   const auto number = [&](double value) { return adapter.scalar(value, DataType::Int64); };
   const auto positions = [&](double axis) {
-    return adapter.add("Range", {number(0), adapter.add("Gather", {sizes, number(axis)}), number(1)});
+    return adapter.add("Range",
+                       {number(0), adapter.add("Gather", {sizes, number(axis)}), number(1)});
   };
   Value* diagonal = adapter.add("Unsqueeze", {positions(0), adapter.ints({1})});
   if (adapter.input(1) != nullptr) diagonal = adapter.add("Add", {diagonal, adapter.input(1)});
   const char* outside = adapter.node().get<int64_t>("upper", 1) != 0 ? "Less" : "Greater";
   Value* is_cut = adapter.add(outside, {positions(1), diagonal});
-  adapter.replace({adapter.type() == DataType::Bool
-                    ? adapter.add("And", {adapter.add("Not", {is_cut}), adapter.input(0)})
-                    : adapter.add("Where", {is_cut, adapter.scalar(0, adapter.type()), adapter.input(0)})});
+  adapter.replace(
+      {adapter.type() == DataType::Bool
+           ? adapter.add("And", {adapter.add("Not", {is_cut}), adapter.input(0)})
+           : adapter.add("Where", {is_cut, adapter.scalar(0, adapter.type()), adapter.input(0)})});
 }
 
 }  // namespace

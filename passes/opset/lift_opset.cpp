@@ -10,7 +10,7 @@
 #include "ir/order.h"
 #include "ops/convert.h"
 #include "passes/common/integers_between.h"
-#include "passes/axes/operands.h"
+#include "rewrite/node_builder.h"
 #include "schema/schema.h"
 #include "shape/infer.h"
 #include "shape/parameters.h"
@@ -68,7 +68,8 @@ void align_second_operand(Node& node, int64_t axis) {
   }
   const Ints added = integers_between(own, rank - static_cast<int64_t>(*start));
   if (added.empty()) return;
-  node.set_input(1, Operands(node).add("Unsqueeze", {node.input(1)}, {{"axes", added}}));
+  node.set_input(1,
+                 rewrite::NodeBuilder(node).add("Unsqueeze", {node.input(1)}, {{"axes", added}}));
 }
 
 void lift_broadcast(Node& node) {
@@ -138,7 +139,7 @@ void lift_pad(Node& node) {
 }
 
 void lift_reshape(Node& node) {
-  node.set_input(1, Operands(node).ints(node.get<Ints>("shape")));
+  node.set_input(1, rewrite::NodeBuilder(node).ints(node.get<Ints>("shape")));
   erase_attribute(node.attributes, "shape");
 }
 
@@ -158,7 +159,7 @@ void lift_tile(Node& node) {
   const auto axis = shape::normalize_axis(constant_input(node, 2).front(), std::ssize(repeats));
   if (!axis) fail(node, "its axis is out of range");
   repeats[*axis] = constant_input(node, 1).front();
-  node.set_input(1, Operands(node).ints(repeats));
+  node.set_input(1, rewrite::NodeBuilder(node).ints(repeats));
   drop_inputs_from(node, 2);
 }
 

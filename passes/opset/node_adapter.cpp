@@ -62,39 +62,13 @@ int64_t NodeAdapter::from_front(int64_t axis) const {
   return static_cast<int64_t>(*position);
 }
 
-Value* NodeAdapter::constant(Tensor data) const {
-  Value& value = node_->graph().add_constant({}, std::move(data));
-  shape::infer_constant(value);
-  return &value;
-}
-
-Value* NodeAdapter::scalar(double value, DataType type) const {
-  return constant(ops::convert(Tensor::scalar(value), type));
-}
-
-Node& NodeAdapter::create(std::string op_type, const Values& inputs, Attributes attributes) {
-  Node& node = node_->graph().add_node(std::move(op_type), inputs);
-  node.attributes = std::move(attributes);
-  node.origin = node_->origin;
-  return node;
-}
-
-Value* NodeAdapter::add(std::string op_type, const Values& inputs, Attributes attributes) {
-  Node& node = create(std::move(op_type), inputs, std::move(attributes));
-  node.opset = kWrittenAt;
-  Value& result = node.graph().add_result(node);
-  shape::infer_node(node, model_);
-  if (const std::optional<Tensor> value = known_value(fact_of(&result))) {
-    Graph::erase(node);
-    return constant(*value);
-  }
-  added_.push_back(&node);
-  return &result;
-}
-
-Value* NodeAdapter::cast(Value* value, DataType type) {
-  if (fact_of(value).type == type) return value;
-  return add("Cast", {value}, {{"to", static_cast<int64_t>(type)}});
+Value* NodeAdapter::add(const std::string& op_type, Values inputs, Attributes attributes) {
+  Node& node = create(op_type, inputs, std::move(attributes), 1, {}, kWrittenAt);
+  const std::optional<Tensor> value = known_value(fact_of(node.output()));
+  if (!value) return node.output();
+  nodes_.pop_back();
+  Graph::erase(node);
+  return constant(*value);
 }
 
 Value* NodeAdapter::slice(Value* list, int64_t from, int64_t to) {
@@ -102,8 +76,7 @@ Value* NodeAdapter::slice(Value* list, int64_t from, int64_t to) {
 }
 
 Node& NodeAdapter::copy_over(const Values& inputs, Attributes attributes) {
-  Node& copy = create(node_->op_type, inputs, std::move(attributes));
-  copy.opset = node_->opset;
+  Node& copy = create(node_->op_type, inputs, std::move(attributes), 0, {}, node_->opset);
   copy.name = node_->name;
   copy.extras = node_->extras;
   for (const Value* output : node_->outputs()) {
@@ -119,8 +92,7 @@ Node& NodeAdapter::copy_over(const Values& inputs, Attributes attributes) {
 Values NodeAdapter::add_like(int opset, const Values& inputs, Attributes attributes) {
   Node& copy = copy_over(inputs, std::move(attributes));
   copy.opset = opset;
-  shape::infer_node(copy, model_);
-  added_.push_back(&copy);
+  shape::infer_node(copy, *model_);
   return copy.outputs();
 }
 
@@ -131,8 +103,8 @@ void NodeAdapter::expand(const Function& function) {
     adopt(*node, node_->origin);
     // Runtimes have better kernels for it, and look for it when they fuse.
     if (node->is("Sum") && node->inputs().size() == 2) node->op_type = "Add";
-    shape::infer_node(*node, model_);
-    added_.push_back(node);
+    shape::infer_node(*node, *model_);
+    nodes_.push_back(node);
   }
   replace(body.outputs);
 }
@@ -150,6 +122,8 @@ void NodeAdapter::keep_inputs(size_t count) {
   // A node's list of inputs only grows, so the shorter one needs a new node.
   const auto kept = std::span(node_->inputs()).first(count);
   Node& shorter = copy_over({kept.begin(), kept.end()}, node_->attributes);
+  // It is not new, but the same node.
+  nodes_.pop_back();
   replace(shorter.outputs());
   node_ = &shorter;
 }

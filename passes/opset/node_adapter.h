@@ -7,6 +7,7 @@
 #include "ir/fact.h"
 #include "ir/journal.h"
 #include "ir/model.h"
+#include "rewrite/node_builder.h"
 
 namespace onnx_rewrite::passes {
 
@@ -18,20 +19,18 @@ template <typename... Args>
 
 /// One node on its way to another opset. It is edited in place, or replaced by new nodes. Those may
 /// be of any opset, since they are converted in their turn.
-class NodeAdapter {
+class NodeAdapter : public rewrite::NodeBuilder {
  public:
   /// The opset in whose forms `add` takes nodes.
   static constexpr int kWrittenAt = 18;
 
   NodeAdapter(Node& node, int target, const Model& model, std::vector<Replacement>& replacements)
-      : node_(&node), target_(target), model_(model), replacements_(replacements) {}
+      : NodeBuilder(node, &model), node_(&node), target_(target), replacements_(replacements) {}
 
   /// Another one after `keep_inputs`.
   Node& node() const { return *node_; }
   int target() const { return target_; }
   bool is_replaced() const { return node_->erased(); }
-  /// In topological order.
-  const std::vector<Node*>& added() const { return added_; }
 
   Value* input(size_t index) const { return node_->input(index); }
   const Fact& fact(size_t index) const { return fact_of(input(index)); }
@@ -43,12 +42,9 @@ class NodeAdapter {
   /// Counts an axis of the first input from the front.
   int64_t from_front(int64_t axis) const;
 
-  Value* constant(Tensor data) const;
-  Value* ints(const Ints& values) const { return constant(Tensor::list(values)); }
-  Value* scalar(double value, DataType type) const;
+  using NodeBuilder::add;
   /// Gives a constant if the result is small and known.
-  Value* add(std::string op_type, const Values& inputs, Attributes attributes = {});
-  Value* cast(Value* value, DataType type);
+  Value* add(const std::string& op_type, Values inputs, Attributes attributes) override;
   /// Elements `from` up to `to` of a list.
   Value* slice(Value* list, int64_t from, int64_t to);
   /// A copy of the node over other inputs, as a node of `opset`.
@@ -65,14 +61,11 @@ class NodeAdapter {
   bool replace_by_constants();
 
  private:
-  Node& create(std::string op_type, const Values& inputs, Attributes attributes);
   Node& copy_over(const Values& inputs, Attributes attributes);
 
   Node* node_;
   int target_;
-  const Model& model_;
   std::vector<Replacement>& replacements_;
-  std::vector<Node*> added_;
 };
 
 }  // namespace onnx_rewrite::passes

@@ -47,7 +47,8 @@ void upsample_to_resize(NodeAdapter& adapter) {
   adapter.node().op_type = "Resize";
   if (mode_of(adapter) == "bilinear") adapter.set("mode", std::string("linear"));
   // The next step can't tell any more that no scale is below 1.
-  if (adapter.target() >= 11 && mode_of(adapter) == "nearest") adapter.set(kRounding, std::string("floor"));
+  if (adapter.target() >= 11 && mode_of(adapter) == "nearest")
+    adapter.set(kRounding, std::string("floor"));
 }
 
 void resize_to_upsample(NodeAdapter& adapter) {
@@ -157,11 +158,12 @@ void fill_omitted_inputs(NodeAdapter& adapter) {
 }
 
 /// `rest` has a value for each axis, and `given` one for each of `axes`, which wins.
-Value* for_every_axis(NodeAdapter& adapter, Value* rest, Value* given, const Ints& axes, int64_t length) {
+Value* for_every_axis(NodeAdapter& adapter, Value* rest, Value* given, const Ints& axes,
+                      int64_t length) {
   Ints picks = integers_between(0, length);
   for (int64_t index = 0; index < std::ssize(axes); ++index) picks[axes[index]] = length + index;
-  return adapter.add("Gather",
-                  {adapter.add("Concat", {rest, given}, {{"axis", int64_t{0}}}), adapter.ints(picks)});
+  return adapter.add("Gather", {adapter.add("Concat", {rest, given}, {{"axis", int64_t{0}}}),
+                                adapter.ints(picks)});
 }
 
 void resize_every_axis(NodeAdapter& adapter) {
@@ -173,9 +175,11 @@ void resize_every_axis(NodeAdapter& adapter) {
   for (int64_t& axis : axes) axis = adapter.from_front(axis);
   const int64_t rank = adapter.rank();
   const auto widen = [&](size_t input, Value* rest, int64_t length) {
-    adapter.node().set_input(input, for_every_axis(adapter, rest, adapter.input(input), axes, length));
+    adapter.node().set_input(input,
+                             for_every_axis(adapter, rest, adapter.input(input), axes, length));
   };
-  if (is_given(adapter, kScales)) widen(kScales, adapter.constant(Tensor::list(Floats(rank, 1))), rank);
+  if (is_given(adapter, kScales))
+    widen(kScales, adapter.constant(Tensor::list(Floats(rank, 1))), rank);
   if (is_given(adapter, kSizes)) widen(kSizes, adapter.add("Shape", {adapter.input(0)}), rank);
   if (!is_given(adapter, kRoi) || coordinates_of(adapter) != "tf_crop_and_resize") {
     adapter.node().set_input(kRoi, nullptr);
@@ -190,9 +194,10 @@ void resize_every_axis(NodeAdapter& adapter) {
 void without_symmetry(NodeAdapter& adapter) {
   if (coordinates_of(adapter) != "half_pixel_symmetric") return;
   // It differs only where the scaled size is not whole.
-  const bool fits = is_given(adapter, kSizes) ? adapter.node().get<std::string>(
-                                                 "keep_aspect_ratio_policy", "stretch") == "stretch"
-                                           : adapter.fact(kScales).integers() != nullptr;
+  const bool fits =
+      is_given(adapter, kSizes)
+          ? adapter.node().get<std::string>("keep_aspect_ratio_policy", "stretch") == "stretch"
+          : adapter.fact(kScales).integers() != nullptr;
   if (!fits) refuse("before opset 19 it has no half_pixel_symmetric");
   adapter.set(kCoordinates, std::string("half_pixel"));
 }

@@ -10,15 +10,15 @@
 #include "passes/precision/masks.h"
 #include "shape/infer.h"
 #include "verify/compare/compare.h"
-#include "verify/lock_step.h"
 #include "verify/compare/profile.h"
 #include "verify/inputs/trials.h"
+#include "verify/lock_step.h"
 
-namespace onnx_rewrite {
+namespace onnx_rewrite::passes {
 namespace {
 
 /// Real inputs reach further than those of a test.
-constexpr double kLargestSafe = passes::kLargestFloat16 / 2;
+constexpr double kLargestSafe = kLargestFloat16 / 2;
 constexpr double kFloat16Tolerance = 3e-2;
 constexpr double kBfloat16Tolerance = 2e-1;
 /// A node is to blame if its result is this far off, and this much further than its operands.
@@ -50,22 +50,22 @@ Datum with_overflows_from(const Datum& expected, const Datum& actual) {
 
 class Search {
  public:
-  Search(const Model& model, passes::Retyping how, const std::optional<verify::Options>& checking)
+  Search(const Model& model, Retyping how, const std::optional<verify::Options>& checking)
       : model_(model),
-        order_(passes::nodes_in_order(*model.graph)),
+        order_(nodes_in_order(*model.graph)),
         how_(std::move(how)),
         checking_(checking) {}
 
   DtypeConversion run() {
     if (narrows()) {
-      how_.masks = passes::find_masks(model_);
-      passes::keep_wide_by_structure(model_, how_);
+      how_.masks = find_masks(model_);
+      keep_wide_by_structure(model_, how_);
     }
-    if (!checking_) return conclude(passes::retype(model_, how_), std::nullopt);
+    if (!checking_) return conclude(retype(model_, how_), std::nullopt);
 
     run_original();
     for (int round = 1;; ++round) {
-      passes::Retyped retyped = passes::retype(model_, how_);
+      Retyped retyped = retype(model_, how_);
       const size_t kept_before = how_.kept.size();
       verify::Report report = check(retyped.model);
       if (report.verdict != verify::Verdict::Failed || how_.kept.size() == kept_before ||
@@ -115,9 +115,9 @@ class Search {
       if (!is_mask(value)) largest = std::max(largest, -found->second.lowest);
     }
     if (largest > kLargestSafe) {
-      passes::keep_around(*value, fmt::format("a value reaches {:.3g}", largest), how_.kept);
-    } else if (largest > 0 && largest < passes::kSmallestNormalFloat16 && !is_mask(value)) {
-      passes::keep_around(*value, fmt::format("a value stays below {:.3g}", largest), how_.kept);
+      keep_around(*value, fmt::format("a value reaches {:.3g}", largest), how_.kept);
+    } else if (largest > 0 && largest < kSmallestNormalFloat16 && !is_mask(value)) {
+      keep_around(*value, fmt::format("a value stays below {:.3g}", largest), how_.kept);
     }
   }
 
@@ -251,7 +251,7 @@ class Search {
     return report;
   }
 
-  DtypeConversion conclude(passes::Retyped retyped, std::optional<verify::Report> report) const {
+  DtypeConversion conclude(Retyped retyped, std::optional<verify::Report> report) const {
     report::Precision precision = {narrows() ? "fp16" : "fp32"};
     if (!runs_.empty()) precision.largest_error = report->largest_error;
     for (const Node* node : order_) {
@@ -263,7 +263,7 @@ class Search {
 
   const Model& model_;
   std::vector<Node*> order_;
-  passes::Retyping how_;
+  Retyping how_;
   const std::optional<verify::Options>& checking_;
   std::vector<Run> runs_;
   /// Why the original did not run, or not on the given inputs.
@@ -296,4 +296,4 @@ DtypeConversion convert_floats(Model& model, DataType to, bool converts_io,
   return Search(model, {from, to, converts_io}, checking).run();
 }
 
-}  // namespace onnx_rewrite
+}  // namespace onnx_rewrite::passes

@@ -6,7 +6,7 @@
 #include "report/rewrite_result.h"
 #include "verify/options.h"
 
-namespace onnx_rewrite {
+namespace onnx_rewrite::passes {
 
 struct DtypeConversion {
   /// Not to be used if the verdict is Failed.
@@ -22,4 +22,4 @@ struct DtypeConversion {
 DtypeConversion convert_floats(Model& model, DataType to, bool converts_io,
                                const std::optional<verify::Options>& checking);
 
-}  // namespace onnx_rewrite
+}  // namespace onnx_rewrite::passes

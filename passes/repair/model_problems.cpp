@@ -1,21 +1,19 @@
 // Problems that a model has on any runtime.
 
+#include "passes/repair/model_problems.h"
+
 #include <algorithm>
 
-#include "api/problems.h"
 #include "io/structural_errors.h"
 #include "ir/error.h"
 #include "ir/fact.h"
 #include "schema/schema.h"
 
-namespace onnx_rewrite {
+namespace onnx_rewrite::passes {
 namespace {
 
-using report::Problem;
-using report::Problems;
-
 std::optional<std::string> find_violation(const Node& node, const Model& model) {
-  if (model.function_called_by(node) != nullptr || node.is(io::kPlaceholder)) return std::nullopt;
+  if (model.functions.called_by(node) != nullptr || node.is(io::kPlaceholder)) return std::nullopt;
   if (node.opset == 0) return fmt::format("the domain \"{}\" is not imported", node.domain);
   if (!node.domain.empty() || node.opset > schema::newest_opset()) return std::nullopt;
   if (schema::find_operator(node.op_type, node.opset) == nullptr) {
@@ -46,12 +44,6 @@ bool is_stale(const Type& declared, const Fact& fact) {
 
 }  // namespace
 
-Problem problem_at(const Node& node, Problem::Kind kind, std::string message) {
-  const auto result = std::ranges::find_if(node.outputs(), std::identity());
-  const bool goes_by_result = node.name.empty() && result != node.outputs().end();
-  return {kind, std::move(message), goes_by_result ? (*result)->name : node.name, node.op_type};
-}
-
 std::vector<Node*> nodes_in_use(const Model& model) {
   std::vector<Node*> nodes;
   std::vector<Graph*> roots = {model.graph.get()};
@@ -59,7 +51,7 @@ std::vector<Node*> nodes_in_use(const Model& model) {
     for_each_graph(*roots[next], [&](const Graph& graph) {
       for (Node* node : graph.nodes()) {
         nodes.push_back(node);
-        const Function* called = model.function_called_by(*node);
+        const Function* called = model.functions.called_by(*node);
         if (called != nullptr && std::ranges::count(roots, called->body.get()) == 0) {
           roots.push_back(called->body.get());
         }
@@ -70,28 +62,27 @@ std::vector<Node*> nodes_in_use(const Model& model) {
   return nodes;
 }
 
-Problems find_invalid_nodes(const Model& model) {
-  Problems problems;
+Diagnostics find_invalid_nodes(const Model& model) {
+  Diagnostics problems;
   for (const Node* node : nodes_in_use(model)) {
     if (auto violation = find_violation(*node, model)) {
-      problems.push_back(problem_at(*node, Problem::Kind::Structure, std::move(*violation)));
+      problems.push_back({Diagnostic::Kind::Structure, std::move(*violation), label_of(*node)});
     }
   }
   return problems;
 }
 
-Problems find_stale_shapes(const Model& model) {
-  Problems problems;
+Diagnostics find_stale_shapes(const Model& model) {
+  Diagnostics problems;
   const auto add_if_stale = [&](const std::string& name, const Type& declared, const Value& value) {
     const Fact& fact = fact_of(&value);
     if (!is_stale(declared, fact)) return false;
-    Problem problem = {Problem::Kind::Shape, fmt::format(R"("{}" is declared as {}, but is {})",
-                                                         name, describe(declared), describe(fact))};
-    if (value.producer() != nullptr) {
-      problem = problem_at(*value.producer(), problem.kind, problem.message);
-    }
+    Diagnostic problem = {Diagnostic::Kind::Shape,
+                          fmt::format(R"("{}" is declared as {}, but is {})", name,
+                                      describe(declared), describe(fact))};
+    if (value.producer() != nullptr) problem.node = label_of(*value.producer());
     // A rewrite keeps the types of the outputs, which callers rely on.
-    if (!value.is_graph_output() || !has_other_type(declared, fact)) problem.fix = "";
+    if (!value.is_graph_output() || !has_other_type(declared, fact)) problem.fix = Fix();
     problems.push_back(std::move(problem));
     return true;
   };
@@ -112,4 +103,4 @@ Problems find_stale_shapes(const Model& model) {
   return problems;
 }
 
-}  // namespace onnx_rewrite
+}  // namespace onnx_rewrite::passes

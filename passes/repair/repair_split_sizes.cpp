@@ -60,28 +60,28 @@ class SplitRepair {
  public:
   explicit SplitRepair(Model& model) : model_(model) {}
 
-  Strings run() {
+  Diagnostics run() {
     // A repair in a function shows only in its callers' facts, so those are looked at again.
-    for (size_t known = 0;; known = descriptions_.size()) {
+    for (size_t known = 0;; known = repairs_.size()) {
       for (const Function& function : model_.functions) visit(*function.body, false);
-      if (!model_.functions.empty() && descriptions_.size() > known) shape::infer(model_);
+      if (!model_.functions.empty() && repairs_.size() > known) shape::infer(model_);
       visit(*model_.graph, true);
-      if (model_.functions.empty() || descriptions_.size() == known) break;
+      if (model_.functions.empty() || repairs_.size() == known) break;
       shape::infer(model_);
     }
-    return std::move(descriptions_);
+    return std::move(repairs_);
   }
 
  private:
   void visit(Graph& graph, bool always_runs) {
     for (Node* node : topological_order(graph)) {
       if (node->erased()) continue;
-      if (!descriptions_.empty()) shape::infer_node(*node, model_);
-      const size_t known = descriptions_.size();
+      if (!repairs_.empty()) shape::infer_node(*node, model_);
+      const size_t known = repairs_.size();
       for (Graph* body : node->subgraphs()) {
         visit(*body, always_runs && (node->is("Loop") || node->is("Scan")));
       }
-      if (descriptions_.size() > known) shape::infer_node(*node, model_);
+      if (repairs_.size() > known) shape::infer_node(*node, model_);
       try {
         if (const auto cut = provably_wrong_cut(*node)) repair(*node, *cut, always_runs);
       } catch (const TooComplex&) {  // NOLINT(bugprone-empty-catch): nothing is proven
@@ -106,6 +106,7 @@ class SplitRepair {
     sizes.back() = sizes.back() - cut.excess;
     std::string description = fmt::format("{} asked for {} of {}, and gets {}", describe(node),
                                           listed(cut.sizes), describe(cut.total), listed(sizes));
+    const NodeLabel label = label_of(node);
 
     if (!rewriter_) rewriter_.emplace(model_, rewrite::Options());
     rewrite::Edit edit(*rewriter_, node);
@@ -120,18 +121,18 @@ class SplitRepair {
       inputs.push_back(edit.add("Sub", {node.input(1), edit.ints(excess)}));
     }
     if (edit.replace(edit.add_like(node, inputs, changes).outputs())) {
-      descriptions_.push_back(std::move(description));
+      repairs_.push_back({Diagnostic::Kind::Shape, std::move(description), label, Fix()});
     }
   }
 
   Model& model_;
   std::optional<rewrite::Rewriter> rewriter_;
-  Strings descriptions_;
+  Diagnostics repairs_;
 };
 
 }  // namespace
 
-Strings repair_split_sizes(Model& model) {
+Diagnostics repair_split_sizes(Model& model) {
   return SplitRepair(model).run();
 }
 

@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "ops/convert.h"
-#include "passes/simplify/passes.h"
 #include "passes/common/reshaping.h"
+#include "passes/simplify/passes.h"
 #include "passes/simplify/sections.h"
 
 namespace onnx_rewrite::passes {

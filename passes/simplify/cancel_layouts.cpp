@@ -3,8 +3,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "passes/simplify/passes.h"
 #include "passes/common/reshaping.h"
+#include "passes/simplify/passes.h"
 #include "shape/parameters.h"
 
 namespace onnx_rewrite::passes {

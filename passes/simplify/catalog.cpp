@@ -3,13 +3,21 @@
 #include <algorithm>
 
 #include "ir/error.h"
-#include "passes/simplify/builtin_rules.h"
 #include "passes/lower/lowerings.h"
+#include "passes/simplify/builtin_rules.h"
 #include "passes/simplify/passes.h"
 
 namespace onnx_rewrite::passes {
 
 Catalog::Catalog() {
+  const auto add_repair = [&](const char* name, const char* description) {
+    add_in_front({{name, rewrite::Exactness::Exact, description}, Kind::Repair, true});
+  };
+  add_repair("lift_opset", "A model older than opset 7 is lifted to it.");
+  add_repair("repair_split_sizes",
+             "Split sizes that overshoot their axis are cut as torch.chunk would.");
+  add_repair("free_batch",
+             "A batch that tracing baked into a model with a dynamic batch is freed.");
   for (rewrite::Rewrite& pass : leading_passes())
     slots_.push_back({std::move(pass), Kind::Pass, true});
   for (const RuleFile& file : builtin_rule_files()) {
@@ -39,10 +47,6 @@ void Catalog::add_rules(std::string_view text, const std::string& file) {
     if (same != slots_.end()) slots_.erase(same);
     add_in_front({rules::as_rewrite(std::move(rule)), Kind::Rule, true});
   }
-}
-
-void Catalog::add(rewrite::Rewrite pass) {
-  add_in_front({std::move(pass), Kind::Pass, true});
 }
 
 void Catalog::add_lowerings(const std::vector<rules::Rule>& own) {
@@ -104,17 +108,23 @@ std::vector<Catalog::Entry> Catalog::entries() const {
 }
 
 std::vector<const rewrite::Rewrite*> Catalog::enabled() const {
-  return enabled(false);
+  return enabled(
+      [](const Slot& slot) { return slot.rewrite.is_verifiable && slot.kind != Kind::Lowering; });
 }
 
 std::vector<const rewrite::Rewrite*> Catalog::lowerings() const {
-  return enabled(true);
+  return enabled(
+      [](const Slot& slot) { return slot.rewrite.is_verifiable && slot.kind == Kind::Lowering; });
 }
 
-std::vector<const rewrite::Rewrite*> Catalog::enabled(bool lowerings) const {
+std::vector<const rewrite::Rewrite*> Catalog::unverifiable() const {
+  return enabled([](const Slot& slot) { return !slot.rewrite.is_verifiable; });
+}
+
+std::vector<const rewrite::Rewrite*> Catalog::enabled(bool (*is_wanted)(const Slot&)) const {
   std::vector<const rewrite::Rewrite*> rewrites;
   for (const Slot& slot : slots_) {
-    if (slot.is_enabled && (slot.kind == Kind::Lowering) == lowerings) {
+    if (slot.is_enabled && is_wanted(slot)) {
       rewrites.push_back(&slot.rewrite);
     }
   }

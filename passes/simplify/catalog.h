@@ -14,8 +14,9 @@ namespace onnx_rewrite::passes {
 /// Every pass and rule that `simplify` may use, and which of them it does.
 class Catalog {
  public:
-  /// A lowering is used only at nodes that a target refuses.
-  enum class Kind : uint8_t { Pass, Rule, Lowering };
+  /// A lowering is used only at nodes that a target refuses. A repair is a stage of its own, which
+  /// is here to be listed and selected.
+  enum class Kind : uint8_t { Pass, Rule, Lowering, Repair };
 
   struct Entry {
     std::string name;
@@ -31,8 +32,6 @@ class Catalog {
   /// The new rules are tried before the built-in ones. Throws Error with file, line and column.
   void add_rule_file(const std::filesystem::path& path);
   void add_rules(std::string_view text, const std::string& file);
-  /// Adds a pass, to be tried before the built-in ones.
-  void add(rewrite::Rewrite pass);
 
   /// Adds a target's own lowerings and then the built-in ones, but for those of the same names.
   void add_lowerings(const std::vector<rules::Rule>& own = {});
@@ -48,6 +47,8 @@ class Catalog {
   /// In the order in which they are tried.
   std::vector<const rewrite::Rewrite*> enabled() const;
   std::vector<const rewrite::Rewrite*> lowerings() const;
+  /// The rules of either kind that the verifier cannot judge, and that those two leave out.
+  std::vector<const rewrite::Rewrite*> unverifiable() const;
 
  private:
   struct Slot {
@@ -59,7 +60,7 @@ class Catalog {
 
   Slot& find(std::string_view name);
   void add_in_front(Slot slot);
-  std::vector<const rewrite::Rewrite*> enabled(bool lowerings) const;
+  std::vector<const rewrite::Rewrite*> enabled(bool (*is_wanted)(const Slot&)) const;
 
   std::vector<Slot> slots_;
   size_t added_ = 0;

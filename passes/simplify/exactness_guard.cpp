@@ -86,8 +86,9 @@ ExactnessGuard::ExactnessGuard(rewrite::Rewriter& rewriter, const Catalog& catal
       options_(std::move(options)),
       hazards_(find_rounding_hazards(rewriter.model())),
       next_veto_(std::exchange(rewriter.veto, std::bind_front(&ExactnessGuard::veto, this))) {
-  for (const auto* pass : catalog.enabled()) declarations_[pass->name] = {pass->exactness, false};
-  for (const auto* pass : catalog.lowerings()) declarations_[pass->name] = {pass->exactness, true};
+  for (const Catalog::Entry& entry : catalog.entries()) {
+    declarations_[entry.name] = {entry.exactness, entry.kind == Catalog::Kind::Lowering};
+  }
 }
 
 std::string_view ExactnessGuard::objection_at(const Node& node, Declaration declared) const {
@@ -109,7 +110,7 @@ std::string_view ExactnessGuard::objection_at(const Node& node, Declaration decl
 }
 
 std::string_view ExactnessGuard::veto(rewrite::Edit& edit) {
-  const Declaration declared = declarations_.at(rewriter_.current());
+  const Declaration declared = declarations_.find(rewriter_.current())->second;
   const std::vector<const Node*> nodes = rounded_otherwise(edit, declared.exactness);
   for (const Node* node : nodes) {
     if (const auto objection = objection_at(*node, declared); !objection.empty()) return objection;

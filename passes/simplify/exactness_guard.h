@@ -42,7 +42,7 @@ class ExactnessGuard {
   rewrite::Rewriter& rewriter_;
   ExactnessOptions options_;
   RoundingHazards hazards_;
-  std::map<std::string_view, Declaration> declarations_;
+  std::map<std::string, Declaration, std::less<>> declarations_;
   std::function<std::string_view(rewrite::Edit&)> next_veto_;
   /// Positions in the journal.
   std::vector<size_t> inexact_edits_;

@@ -1,5 +1,5 @@
-#include "passes/simplify/passes.h"
 #include "passes/common/reshaping.h"
+#include "passes/simplify/passes.h"
 
 namespace onnx_rewrite::passes {
 

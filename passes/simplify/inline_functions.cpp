@@ -5,7 +5,7 @@
 namespace onnx_rewrite::passes {
 
 Outcome inline_functions(Node& node, Rewriter& rewriter) {
-  const Function* function = rewriter.model().function_called_by(node);
+  const Function* function = rewriter.model().functions.called_by(node);
   if (function == nullptr) return {};
   Opsets& imported = node.graph().opsets();
   for (const auto& [domain, version] : function->body->opsets()) {

@@ -13,7 +13,8 @@ bool same_inputs(const Node& a, const Node& b) {
                                       a.input(0) == b.input(1) && a.input(1) == b.input(0));
 }
 
-/// Whether `duplicate` gives all that `node` does, is visible to it, and is the one of the two to keep.
+/// Whether `duplicate` gives all that `node` does, is visible to it, and is the one of the two to
+/// keep.
 bool can_stand_for(const Node& duplicate, const Node& node) {
   if (&duplicate == &node || duplicate.op_type != node.op_type || duplicate.domain != node.domain ||
       duplicate.overload != node.overload || duplicate.outputs().size() != node.outputs().size() ||

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "passes/simplify/passes.h"
 #include "passes/common/reshaping.h"
+#include "passes/simplify/passes.h"
 #include "passes/simplify/sections.h"
 #include "shape/infer.h"
 

@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "passes/common/integers_between.h"
-#include "passes/simplify/passes.h"
 #include "passes/common/reshaping.h"
+#include "passes/simplify/passes.h"
 
 namespace onnx_rewrite::passes {
 namespace {

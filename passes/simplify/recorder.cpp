@@ -8,7 +8,7 @@
 #include "ir/error.h"
 #include "shape/infer.h"
 
-namespace onnx_rewrite {
+namespace onnx_rewrite::passes {
 namespace {
 
 using diff::Mark;
@@ -121,7 +121,8 @@ void Recorder::observe(const rewrite::Attempt& attempt) {
   }
 }
 
-Recorder::RecordedEdit Recorder::replay(const JournalEntry& entry, const rewrite::Attempt& attempt) {
+Recorder::RecordedEdit Recorder::replay(const JournalEntry& entry,
+                                        const rewrite::Attempt& attempt) {
   RecordedEdit step = {{entry.rewrite, attempt.rewrite.description}};
   report::EditGroup& group = step.group;
   Strings& names = group.places.emplace_back();
@@ -240,4 +241,4 @@ std::vector<report::Explanation> Recorder::explanations(const Model& model) cons
   return all;
 }
 
-}  // namespace onnx_rewrite
+}  // namespace onnx_rewrite::passes

@@ -10,7 +10,7 @@
 #include "report/history.h"
 #include "rewrite/driver.h"
 
-namespace onnx_rewrite {
+namespace onnx_rewrite::passes {
 
 /// Watches one simplification. The journal holds only ids and an erased node forgets its inputs, so
 /// this keeps the text of every node as it last was.
@@ -61,4 +61,4 @@ class Recorder {
   std::map<std::tuple<std::string, uint64_t, uint64_t>, size_t> group_of_;
 };
 
-}  // namespace onnx_rewrite
+}  // namespace onnx_rewrite::passes

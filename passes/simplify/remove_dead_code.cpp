@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "passes/simplify/passes.h"
 #include "passes/common/unused.h"
+#include "passes/simplify/passes.h"
 #include "rewrite/edit.h"
 
 namespace onnx_rewrite::passes {

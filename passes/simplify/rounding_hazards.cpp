@@ -122,7 +122,7 @@ class Finder {
   }
 
   std::vector<Graph*> bodies_of(const Node& node) const {
-    const Function* function = model_.function_called_by(node);
+    const Function* function = model_.functions.called_by(node);
     return function != nullptr ? std::vector{function->body.get()} : node.subgraphs();
   }
 

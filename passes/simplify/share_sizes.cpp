@@ -1,6 +1,6 @@
 #include "ir/order.h"
-#include "passes/simplify/passes.h"
 #include "passes/common/reshaping.h"
+#include "passes/simplify/passes.h"
 #include "passes/simplify/size_builder.h"
 
 namespace onnx_rewrite::passes {

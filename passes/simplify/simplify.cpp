@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "ir/error.h"
-#include "passes/lower/fitter.h"
 #include "passes/common/unused.h"
+#include "passes/lower/fitter.h"
 #include "schema/schema.h"
 
 namespace onnx_rewrite::passes {

@@ -30,28 +30,29 @@ def rewrite(
     model: Model,
     output: StrPath | None = None,
     *,
-    target: StrPath | None = None,
+    # Generated from options.def: rewrite
     passes: Sequence[str] = (),
     skip: Sequence[str] = (),
-    rules: Sequence[StrPath] = (),
     exact: bool = False,
-    input_shapes: Shapes | None = None,
-    dims: Mapping[str, int] | None = None,
+    rules: Sequence[StrPath] = (),
+    target: StrPath | None = None,
     dynamic_batch: bool = False,
     inline_functions: bool = False,
     initializer_inputs: Literal["auto", "constant", "overridable"] = "auto",
     max_fold_growth: int | None = None,
+    input_shapes: Shapes | None = None,
+    dims: Mapping[str, int] | None = None,
     inputs: Sequence[str] = (),
     outputs: Sequence[str] = (),
     drop_outputs: Sequence[str] = (),
     opset: int | None = None,
     dtype: Literal["fp16", "fp32"] | None = None,
     convert_io: bool = False,
-    verify: Literal["none", "default", "full"] = "default",
+    verify: Literal["default", "none", "full"] = "default",
     strict: bool = False,
     test_shapes: Sizes | None = None,
-    test_inputs: TestInputs | None = None,
     test_ranges: Ranges | None = None,
+    test_inputs: TestInputs | None = None,
     test_data: Sample | Sequence[Sample] | None = None,
     only_test_data: bool = False,
     seed: int = 0,
@@ -61,6 +62,7 @@ def rewrite(
     rename_identifiers: Literal["internal", "all"] | None = None,
     external_data: bool = False,
     threads: int | None = None,
+    # End of what is generated
 ) -> RewriteResult:
     """Repairs, simplifies and verifies a model. The keywords are the command line's flags.
 
@@ -90,20 +92,22 @@ def diff(
     before: Model,
     after: Model,
     *,
-    normalize: bool = False,
     run: bool = True,
+    # Generated from options.def: diff
+    normalize: bool = False,
     test_shapes: Sizes | None = None,
-    test_inputs: TestInputs | None = None,
     test_ranges: Ranges | None = None,
+    test_inputs: TestInputs | None = None,
     test_data: Sample | Sequence[Sample] | None = None,
     only_test_data: bool = False,
     seed: int = 0,
     rtol: float | None = None,
     atol: float | None = None,
     threads: int | None = None,
+    # End of what is generated
 ) -> DiffResult:
     """Says how two models differ in structure and weights and, with `run`, in behaviour."""
-    options = _with_tensors(locals())
+    options = _with_tensors({**locals(), "no_run": not run})
     sources = source_of(before, "<before>"), source_of(after, "<after>")
     return read_report(DiffResult, _native.diff(*sources, options, _log_stage))
 
@@ -112,9 +116,11 @@ def diff(
 def check(
     model: Model,
     *,
+    # Generated from options.def: check
     target: StrPath | None = None,
     input_shapes: Shapes | None = None,
     dims: Mapping[str, int] | None = None,
+    # End of what is generated
 ) -> CheckResult:
     """Lists all that is wrong with a model, or keeps it from running on `target`."""
     options = dict(locals())
@@ -125,9 +131,11 @@ def check(
 def inspect(
     model: Model,
     *,
-    graph: bool = False,
+    # Generated from options.def: inspect
     input_shapes: Shapes | None = None,
     dims: Mapping[str, int] | None = None,
+    graph: bool = False,
+    # End of what is generated
 ) -> Inspection:
     """Describes a model: its interface with inferred shapes, operators, parameters and work."""
     options = dict(locals())
@@ -152,8 +160,8 @@ def run(
     options = dict(locals())
     from onnx_rewrite._arrays import datum_of, value_of
 
-    options["inputs"] = {name: datum_of(value) for name, value in _items(inputs, "inputs")}
-    options["draw_missing"] = inputs is None or seed is not None
+    options["feeds"] = {name: datum_of(value) for name, value in _items(inputs, "inputs")}
+    options["only_given_inputs"] = inputs is not None and seed is None
     return {name: value_of(datum) for name, datum in _native.run(source_of(model), options).items()}
 
 

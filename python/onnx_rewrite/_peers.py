@@ -27,7 +27,7 @@ def rewrite_as_peer(
     """None if verification fails and the caller asked for a check, and so expects that."""
     own = {
         "skip": _native.translate_peer_passes(skip),
-        "add_value_info": "shape_inference" not in skip,
+        "no_value_info": "shape_inference" in skip,
         "verify": "full" if check else "default",
     }
     try:

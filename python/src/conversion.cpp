@@ -17,10 +17,7 @@
 namespace onnx_rewrite::python {
 namespace {
 
-constexpr int kMaxThreads = 1024;
-
 using Handles = std::vector<nb::handle>;
-using HandlesByName = std::map<std::string, nb::handle>;
 
 std::string_view view_of(nb::handle bytes) {
   const auto held = nb::cast<nb::bytes>(bytes);
@@ -57,7 +54,7 @@ Datum datum_from(nb::handle value) {
   return sequence;
 }
 
-SampleData sample_from(nb::handle sample) {
+Sample sample_from(nb::handle sample) {
   if (!nb::isinstance<nb::dict>(sample)) return path_from(sample);
   std::map<std::string, Tensor> arrays;
   for (const auto& [name, data] : nb::cast<nb::dict>(sample)) {
@@ -82,150 +79,103 @@ nb::object tensor_to_python(const Tensor& deferred) {
   return with_elements(strings);
 }
 
-class Reader {
+/// Reads the value of one keyword into a member of Options, by that member's type.
+class KeywordReader {
  public:
-  explicit Reader(nb::dict options) : options_(std::move(options)) {}
+  KeywordReader(const OptionRow& row, nb::handle value) : row_(row), value_(value) {}
 
-  /// Returns whether the option is given.
-  template <typename T>
-  bool read(const char* key, T& into, const char* expected) const {
-    const nb::object value = options_.get(key, nb::none());
-    if (value.is_none()) return false;
-    if (!nb::try_cast(value, into)) reject(key, expected);
-    return true;
-  }
+  void read(bool& into) const { into = static_cast<bool>(nb::bool_(value_)); }
+  void read(Strings& into) const { cast(into, "a list of strings"); }
+  void read(Paths& into) const { cast(into, "a list of paths"); }
+  void read(uint64_t& into) const { cast(into, "an integer of at least 0"); }
+  void read(std::optional<int>& into) const { cast(into, "an integer"); }
+  void read(NamedRanges& into) const { cast(into, "a dict from names to pairs of numbers"); }
 
-  void read(const char* key, bool& into) const {
-    const nb::object value = options_.get(key, nb::none());
-    if (!value.is_none()) into = static_cast<bool>(nb::bool_(value));
-  }
-
-  Strings names(const char* key) const {
-    Strings names;
-    read(key, names, "a list of strings");
-    return names;
-  }
-
-  std::optional<int64_t> count(const char* key) const {
-    int64_t number = 0;
-    if (!read(key, number, "an integer")) return std::nullopt;
-    if (number < 0) fail("{} is {}: expected a number of at least 0", key, number);
-    return number;
-  }
-
-  /// The position of the option's value among the words.
-  std::optional<size_t> choice(const char* key, const Strings& words) const {
-    std::string word;
-    if (!read(key, word, "a string")) return std::nullopt;
-    const auto found = std::ranges::find(words, word);
-    if (found == words.end()) fail("{} is {:?}: expected one of {}", key, word, words);
-    return found - words.begin();
-  }
-
-  std::string target() const {
+  void read(std::string& into) const {
     std::filesystem::path given;
-    if (!read("target", given, "a name or a path")) return {};
-    if (given.empty()) fail("target is empty");
-    // A path object is never a name, and pathlib drops the "./" that would say so.
-    return nb::isinstance<nb::str>(options_["target"]) ? given : "." / given;
+    cast(given, "a name or a path");
+    if (given.empty()) fail("{} is empty", row_.name);
+    // A path object is never a target's name, and pathlib drops the "./" that would say so.
+    into = nb::isinstance<nb::str>(value_) ? given : "." / given;
   }
 
-  std::map<std::string, Ints> sizes(const char* key) const {
-    std::map<std::string, Ints> sizes;
-    read(key, sizes, "a dict from names to lists of sizes");
-    for (const auto& [name, shape] : sizes) element_count(shape);
-    return sizes;
+  void read(NamedStaticShapes& into) const {
+    cast(into, "a dict from names to lists of sizes");
+    for (const auto& [name, shape] : into) element_count(shape);
   }
 
-  template <typename Options>
-  void read_input_shapes(Options& options) const {
+  void read(NamedSizes& into) const {
+    cast(into, "a dict from names to sizes");
+    for (const auto& [name, size] : into) {
+      if (size < 0) fail("{}: {} is not a size", row_.name, size);
+    }
+  }
+
+  void read(NamedShapes& into) const {
     constexpr const char* kExpected = "a dict from names to lists of sizes, names and None";
     std::map<std::string, Handles> shapes;
-    read("input_shapes", shapes, kExpected);
+    cast(shapes, kExpected);
     for (const auto& [name, axes] : shapes) {
-      std::vector<Axis>& shape = options.input_shapes[name];
+      std::vector<Axis>& shape = into[name];
       for (const nb::handle given : axes) {
         Axis& axis = shape.emplace_back();
-        if (!nb::try_cast(given, axis.name) && !nb::try_cast(given, axis.size)) {
-          reject("input_shapes", kExpected);
-        }
-        if (axis.size.value_or(0) < -1) fail("input_shapes: {} is not a size", *axis.size);
+        if (!nb::try_cast(given, axis.name) && !nb::try_cast(given, axis.size)) reject(kExpected);
+        if (axis.size.value_or(0) < -1) fail("{}: {} is not a size", row_.name, *axis.size);
       }
     }
-    read("dims", options.dims, "a dict from names to sizes");
-    for (const auto& [name, size] : options.dims) {
-      if (size < 0) fail("dims: {} is not a size", size);
+  }
+
+  void read(NamedData& into) const {
+    if (!nb::isinstance<nb::dict>(value_)) reject("a dict from names to arrays");
+    for (const auto& [name, data] : nb::borrow<nb::dict>(value_)) {
+      if (!nb::isinstance<nb::str>(name))
+        throw nb::type_error("the keys of inputs must be strings");
+      const bool is_datum =
+          data.is_none() || nb::isinstance<nb::tuple>(data) || nb::isinstance<nb::list>(data);
+      into[nb::cast<std::string>(name)] = is_datum ? InputData(datum_from(data)) : path_from(data);
     }
   }
 
-  template <typename Options>
-  void read_seed_and_threads(Options& options) const {
-    read("seed", options.seed, "an integer of at least 0");
-    const int64_t threads = count("threads").value_or(0);
-    if (threads > kMaxThreads) fail("threads is {}: expected at most {}", threads, kMaxThreads);
-    options.threads = static_cast<int>(threads);
-  }
-
-  template <typename Options>
-  void read_testing(Options& options) const {
-    read_seed_and_threads(options);
-    options.test.shapes = sizes("test_shapes");
-    HandlesByName inputs;
-    read("test_inputs", inputs, "a dict from names to arrays");
-    for (const auto& [name, data] : inputs) {
-      options.test.inputs[name] =
-          nb::isinstance<nb::tuple>(data) ? InputData(tensor_from(data)) : path_from(data);
-    }
-    read("test_ranges", options.test.ranges, "a dict from names to pairs of numbers");
+  void read(Samples& into) const {
     Handles samples;
-    read("test_data", samples, "paths, or dicts from names to arrays");
-    for (const nb::handle sample : samples) options.test.samples.push_back(sample_from(sample));
-    read("only_test_data", options.test.is_all);
-    options.rtol = tolerance("rtol");
-    options.atol = tolerance("atol");
+    cast(samples, "paths, or dicts from names to arrays");
+    std::ranges::transform(samples, std::back_inserter(into), sample_from);
+  }
+
+  /// Numbers with a range, and words, are checked as on the command line.
+  template <typename T>
+  void read(T& into) const {
+    Options parsed;
+    if constexpr (std::is_same_v<T, std::optional<double>>) {
+      set_option(parsed, row_, row_.name, text_of<double>("a number"));
+    } else if constexpr (std::is_same_v<T, ByteCount> || std::is_same_v<T, ThreadCount>) {
+      set_option(parsed, row_, row_.name, text_of<int64_t>("an integer"));
+    } else {
+      set_option(parsed, row_, row_.name, text_of<std::string>("a string"));
+    }
+    into = parsed.*std::get<T Options::*>(row_.member);
   }
 
  private:
-  [[noreturn]] static void reject(const char* key, const char* expected) {
-    throw nb::type_error(fmt::format("{} must be {}", key, expected).c_str());
+  [[noreturn]] void reject(const char* expected) const {
+    throw nb::type_error(fmt::format("{} must be {}", row_.name, expected).c_str());
   }
 
-  std::optional<double> tolerance(const char* key) const {
-    double value = 0;
-    if (!read(key, value, "a number")) return std::nullopt;
-    if (!std::isfinite(value) || value < 0) {
-      fail("{} is {}: expected a number of at least 0", key, value);
-    }
-    return value;
+  template <typename T>
+  void cast(T& into, const char* expected) const {
+    if (!nb::try_cast(value_, into)) reject(expected);
   }
 
-  nb::dict options_;
+  template <typename T>
+  std::string text_of(const char* expected) const {
+    T value = {};
+    cast(value, expected);
+    return fmt::format("{}", value);
+  }
+
+  const OptionRow& row_;
+  nb::handle value_;
 };
-
-void read_surgery(const Reader& reader, RewriteOptions& options) {
-  for (const std::string& text : reader.names("inputs")) {
-    options.inputs.push_back(parse_cut_point(text));
-  }
-  for (const std::string& text : reader.names("outputs")) {
-    options.outputs.push_back(parse_cut_point(text));
-  }
-  options.drop_outputs = reader.names("drop_outputs");
-  reader.read("opset", options.opset, "an integer");
-  if (const auto dtype = reader.choice("dtype", {"fp16", "fp32"})) {
-    options.dtype = *dtype == 0 ? DataType::Float16 : DataType::Float;
-  }
-  reader.read("convert_io", options.convert_io);
-}
-
-void read_output(const Reader& reader, RewriteOptions& options) {
-  options.constants_as_nodes = reader.choice("constants", {"initializers", "nodes"}) == 1U;
-  if (const auto renaming = reader.choice("rename_identifiers", {"internal", "all"})) {
-    options.rename_identifiers = *renaming == 0 ? Renaming::Internal : Renaming::All;
-  }
-  reader.read("external_data", options.external_data);
-  if (const auto bytes = reader.count("external_data_above")) options.external_data_above = *bytes;
-  reader.read("add_value_info", options.add_value_info);
-}
 
 }  // namespace
 
@@ -244,67 +194,14 @@ io::Source source_from(nb::handle source) {
   return {name, pieces};
 }
 
-RewriteOptions rewrite_options_from(const nb::dict& options) {
-  const Reader reader(options);
-  RewriteOptions result = {.passes = reader.names("passes"), .skip = reader.names("skip")};
-  result.target = reader.target();
-  reader.read("rules", result.rule_files, "a list of paths");
-  reader.read("exact", result.exact);
-  reader.read("inline_functions", result.inline_functions);
-  reader.read("dynamic_batch", result.dynamic_batch);
-  result.max_fold_growth = reader.count("max_fold_growth");
-  if (const auto bytes = reader.count("fold_limit")) {
-    result.fold_limit = {*bytes, reader.names("fold_limit_operators")};
+Options options_from(const nb::dict& keywords, Where command) {
+  Options options;
+  for (const OptionRow& row : option_rows()) {
+    const nb::object value = keywords.get(std::string(row.name).c_str(), nb::none());
+    if ((row.where & command) == 0 || value.is_none()) continue;
+    std::visit([&](auto member) { KeywordReader(row, value).read(options.*member); }, row.member);
   }
-  if (const auto wish = reader.choice("initializer_inputs", {"auto", "constant", "overridable"})) {
-    result.initializer_inputs = static_cast<io::InitializerInputs>(*wish);
-  }
-  if (const auto level = reader.choice("verify", {"none", "default", "full"})) {
-    result.verify = static_cast<VerifyLevel>(*level);
-  }
-  reader.read("strict", result.strict);
-  reader.read_input_shapes(result);
-  reader.read_testing(result);
-  read_surgery(reader, result);
-  read_output(reader, result);
-  return result;
-}
-
-DiffOptions diff_options_from(const nb::dict& options) {
-  const Reader reader(options);
-  DiffOptions result;
-  reader.read("normalize", result.normalize);
-  reader.read("run", result.run);
-  reader.read_testing(result);
-  return result;
-}
-
-CheckOptions check_options_from(const nb::dict& options) {
-  const Reader reader(options);
-  CheckOptions result = {.target = reader.target()};
-  reader.read_input_shapes(result);
-  return result;
-}
-
-InspectOptions inspect_options_from(const nb::dict& options) {
-  const Reader reader(options);
-  InspectOptions result;
-  reader.read("graph", result.graph);
-  reader.read_input_shapes(result);
-  return result;
-}
-
-RunOptions run_options_from(const nb::dict& options) {
-  const Reader reader(options);
-  RunOptions result = {.dump = reader.names("dump")};
-  for (const auto& [name, value] : nb::cast<nb::dict>(options["inputs"])) {
-    if (!nb::isinstance<nb::str>(name)) throw nb::type_error("the keys of inputs must be strings");
-    result.input_data.emplace_back(nb::cast<std::string>(name), datum_from(value));
-  }
-  for (const auto& sizes : reader.sizes("test_shapes")) result.input_sizes.emplace_back(sizes);
-  reader.read("draw_missing", result.draw_missing);
-  reader.read_seed_and_threads(result);
-  return result;
+  return options;
 }
 
 nb::object to_python(const Datum& datum) {

@@ -4,11 +4,7 @@
 
 #include <string_view>
 
-#include "pipeline/check.h"
-#include "pipeline/diff.h"
-#include "pipeline/inspect.h"
-#include "pipeline/rewrite.h"
-#include "pipeline/run.h"
+#include "pipeline/commands.h"
 
 // Between the library's types and the plain Python values that _native.pyi describes.
 
@@ -19,12 +15,8 @@ namespace nb = nanobind;
 io::Source source_from(nb::handle source);
 std::filesystem::path path_from(nb::handle path);
 
-// A missing key, or None, leaves the default. Errors name the key.
-RewriteOptions rewrite_options_from(const nb::dict& options);
-DiffOptions diff_options_from(const nb::dict& options);
-CheckOptions check_options_from(const nb::dict& options);
-InspectOptions inspect_options_from(const nb::dict& options);
-RunOptions run_options_from(const nb::dict& options);
+/// Those of this command. A missing key, or None, leaves the default. Errors name the key.
+Options options_from(const nb::dict& keywords, Where command);
 
 nb::object to_python(const Datum& datum);
 /// Malformed UTF-8 becomes U+FFFD.

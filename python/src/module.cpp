@@ -5,14 +5,14 @@
 
 #include <cstdio>
 
-#include "compat/peer_passes.h"
-#include "support/version.h"
 #include "apps/onnx-rewrite/commands.h"
-#include "support/file_error.h"
+#include "compat/peer_passes.h"
 #include "python/src/conversion.h"
 #include "report/printable.h"
 #include "report/rewrite_views.h"
 #include "schema/schema.h"
+#include "support/error.h"
+#include "support/version.h"
 
 namespace onnx_rewrite::python {
 namespace {
@@ -49,7 +49,7 @@ std::string text_of(const Result& result) {
   return report::to_text(result);
 }
 
-std::string text_of(const RewriteResult& result) {
+std::string text_of(const report::RewriteResult& result) {
   return report::to_text(result) + report::to_text(result.problems);
 }
 
@@ -59,12 +59,12 @@ nb::tuple views_of(const Result& result) {
 }
 
 nb::tuple rewrite(nb::handle model, nb::handle output, const nb::dict& given, nb::handle progress) {
-  RewriteOptions options = rewrite_options_from(given);
+  Options options = options_from(given, kRewrite);
   options.progress = progress_to(progress);
   const io::Source source = source_from(model);
   const auto path = output.is_none() ? std::nullopt : std::optional(path_from(output));
   io::EncodedModel encoded;
-  const RewriteResult result = without_gil([&] {
+  const report::RewriteResult result = without_gil([&] {
     return path ? rewrite_file(source, *path, options)
                 : rewrite_in_memory(source, encoded, options);
   });
@@ -72,7 +72,7 @@ nb::tuple rewrite(nb::handle model, nb::handle output, const nb::dict& given, nb
 }
 
 nb::tuple diff(nb::handle before, nb::handle after, const nb::dict& given, nb::handle progress) {
-  DiffOptions options = diff_options_from(given);
+  Options options = options_from(given, kDiff);
   options.progress = progress_to(progress);
   const io::Source first = source_from(before);
   const io::Source second = source_from(after);
@@ -80,23 +80,23 @@ nb::tuple diff(nb::handle before, nb::handle after, const nb::dict& given, nb::h
 }
 
 nb::tuple check(nb::handle model, const nb::dict& given) {
-  const CheckOptions options = check_options_from(given);
+  const Options options = options_from(given, kCheck);
   const io::Source source = source_from(model);
   return views_of(without_gil([&] { return check_file(source, options); }));
 }
 
 nb::tuple inspect(nb::handle model, const nb::dict& given) {
-  const InspectOptions options = inspect_options_from(given);
+  const Options options = options_from(given, kInspect);
   const io::Source source = source_from(model);
   return views_of(without_gil([&] { return inspect_file(source, options); }));
 }
 
 nb::dict run(nb::handle model, const nb::dict& given) {
-  const RunOptions options = run_options_from(given);
+  const Options options = options_from(given, kRun);
   const io::Source source = source_from(model);
-  const RunReport report = without_gil([&] { return run_model(source, options); });
+  const report::RunResult result = without_gil([&] { return run_file(source, options); });
   nb::dict values;
-  for (const ComputedValue& value : report.values) {
+  for (const report::ComputedValue& value : result.values) {
     values[to_python(value.name)] = to_python(value.datum);
   }
   return values;
@@ -118,7 +118,7 @@ void raise_in_python(const Error& error) {
     return;
   }
   std::string message = report::printable_paragraph(error.what());
-  for (const std::string& note : error.notes) {
+  for (const std::string& note : report::notes_of(error)) {
     message += "\nnote: " + report::printable_paragraph(note);
   }
   const bool is_our_limit = dynamic_cast<const Unsupported*>(&error) != nullptr;

@@ -8,12 +8,11 @@
 #include "eval/evaluator.h"
 #include "ir/error.h"
 #include "ir/order.h"
-#include "report/rewrite_views.h"
 #include "verify/compare/compare.h"
-#include "verify/lock_step.h"
 #include "verify/inputs/trials.h"
+#include "verify/lock_step.h"
 
-namespace onnx_rewrite {
+namespace onnx_rewrite::diff {
 namespace {
 
 /// The elements of one model's values that are held at a time to look for the divergence.
@@ -27,11 +26,11 @@ using ValuePair = std::pair<Value*, Value*>;
 
 class SideBySide {
  public:
-  SideBySide(Model& a, Model& b, const diff::Interfaces& partners,
-             const diff::Correspondence& correspondence, const verify::Options& options)
+  SideBySide(Model& a, Model& b, const Interfaces& partners, const Correspondence& correspondence,
+             const verify::Options& options)
       : a_(a), b_(b), partners_(partners), correspondence_(correspondence), options_(options) {}
 
-  report::Behaviour run() {
+  Behaviour run() {
     if (!reconcile_inputs()) return result_;
     for (size_t index = 0; index < partners_.outputs.size(); ++index) {
       if (partners_.outputs[index]) continue;
@@ -53,7 +52,7 @@ class SideBySide {
         remedies.insert({verify::Remedy::Data, verify::Remedy::Range});
       }
     }
-    if (!remedies.empty()) result_.doubts.back() += "; " + report::describe(remedies);
+    result_.remedies = std::move(remedies);
     if (witness_) find_divergence(trials);
     return result_;
   }
@@ -165,7 +164,7 @@ class SideBySide {
     for (size_t index = 0; index < expected.size(); ++index) {
       if (!partners_.outputs[index]) continue;
       const verify::Comparison found = compare(expected[index], actual[*partners_.outputs[index]]);
-      report::OutputComparison& output = outputs_[index];
+      OutputComparison& output = outputs_[index];
       output.name = a_.graph->ports()[index].name;
       output.error = std::max(output.error, found.error);
       if (!found.agrees() || (!found.all_nan && !found.empty)) informative_.insert(index);
@@ -188,12 +187,13 @@ class SideBySide {
       at_outputs[a_.graph->outputs()[index]] = b_.graph->outputs()[*partners_.outputs[index]];
     }
     const std::unordered_map<const Node*, const Node*> counterparts(correspondence_.nodes.begin(),
-                                                             correspondence_.nodes.end());
+                                                                    correspondence_.nodes.end());
     std::vector<ValuePair> pairs;
     for (const Node* node : topological_order(*a_.graph)) {
       for (Value* own : node->outputs()) {
         if (own == nullptr || own->uses().empty()) continue;
-        Value* other = counterparts.contains(node) ? counterparts.at(node)->output(own->index()) : nullptr;
+        Value* other =
+            counterparts.contains(node) ? counterparts.at(node)->output(own->index()) : nullptr;
         if (at_outputs.contains(own)) other = at_outputs[own];
         if (other != nullptr) pairs.emplace_back(own, other);
       }
@@ -276,7 +276,7 @@ class SideBySide {
       result_.divergence = {
           own->name,
           other->name,
-          diff::name_of(*own->producer()),
+          name_of(*own->producer()),
           operator_of(*own->producer()),
           found.error,
           found.agrees() ? fmt::format("error {:.2g}", found.error) : found.difference};
@@ -286,12 +286,12 @@ class SideBySide {
 
   Model& a_;
   Model& b_;
-  const diff::Interfaces& partners_;
-  const diff::Correspondence& correspondence_;
+  const Interfaces& partners_;
+  const Correspondence& correspondence_;
   const verify::Options& options_;
-  report::Behaviour result_;
+  Behaviour result_;
   /// By position in the first model.
-  std::map<size_t, report::OutputComparison> outputs_;
+  std::map<size_t, OutputComparison> outputs_;
   std::unordered_set<size_t> informative_;
   std::optional<Witness> witness_;
   std::unordered_map<const Value*, verify::Comparison> probed_;
@@ -299,10 +299,9 @@ class SideBySide {
 
 }  // namespace
 
-report::Behaviour compare_behaviour(Model& a, Model& b, const diff::Interfaces& partners,
-                                    const diff::Correspondence& correspondence,
-                                    const verify::Options& options) {
+Behaviour compare_behaviour(Model& a, Model& b, const Interfaces& partners,
+                            const Correspondence& correspondence, const verify::Options& options) {
   return SideBySide(a, b, partners, correspondence, options).run();
 }
 
-}  // namespace onnx_rewrite
+}  // namespace onnx_rewrite::diff

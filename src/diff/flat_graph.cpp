@@ -188,7 +188,7 @@ class FlatBuilder {
                                .graph = &graph,
                                .owner = owner,
                                .node = node,
-                               .function = model_.function_called_by(*node),
+                               .function = model_.functions.called_by(*node),
                                .attributes = &node->attributes,
                                .operands = trimmed(node->inputs()),
                                .results = trimmed(node->outputs())},

@@ -11,25 +11,25 @@
 namespace onnx_rewrite::diff {
 namespace {
 
-using LineRole = Vertex::LineRole;
+using Role = Vertex::Role;
 
 /// A value with more readers, such as a mask, would join the hunks of all layers into one.
 constexpr size_t kMaxJoiningReaders = 8;
 
 std::string name_of(const Vertex& vertex) {
-  if (vertex.role == LineRole::Node) return diff::name_of(*vertex.node);
-  if (vertex.role == LineRole::Input) return vertex.results.front()->name;
-  if (vertex.role == LineRole::Output) return vertex.graph->ports()[vertex.position].name;
+  if (vertex.role == Role::Node) return diff::name_of(*vertex.node);
+  if (vertex.role == Role::Input) return vertex.results.front()->name;
+  if (vertex.role == Role::Output) return vertex.graph->ports()[vertex.position].name;
   return vertex.function->domain + "." + vertex.function->name;
 }
 
 Statement statement_of(const Vertex& vertex, Mark mark) {
-  if (vertex.role == LineRole::Node) return diff::statement_of(*vertex.node, mark);
+  if (vertex.role == Role::Node) return diff::statement_of(*vertex.node, mark);
   Statement statement = {mark, name_of(vertex)};
-  if (vertex.role == LineRole::Input) {
+  if (vertex.role == Role::Input) {
     statement.op = "input";
     statement.outputs = {mention_of(vertex.results.front())};
-  } else if (vertex.role == LineRole::Output) {
+  } else if (vertex.role == Role::Output) {
     statement.op = "output";
     statement.inputs = {mention_of(vertex.operands.front())};
   } else {
@@ -41,7 +41,7 @@ Statement statement_of(const Vertex& vertex, Mark mark) {
 std::string scope_of(const FlatGraph& graph, const Vertex& vertex) {
   if (vertex.owner == kNone) return {};
   const Vertex& owner = graph[vertex.owner];
-  if (owner.role == LineRole::Function) return "function " + name_of(owner);
+  if (owner.role == Role::Function) return "function " + name_of(owner);
   std::string body = "a body";
   for (const Attribute& attribute : *owner.attributes) {
     const auto* held = std::get_if<Subgraph>(&attribute.value);

@@ -125,7 +125,8 @@ class Runner {
 
   Data dispatch(const Node& node, std::span<const Datum> inputs, const Scope& outer,
                 const Observer& observer) {
-    if (const Function* function = model_ != nullptr ? model_->function_called_by(node) : nullptr) {
+    if (const Function* function =
+            model_ != nullptr ? model_->functions.called_by(node) : nullptr) {
       return call(node, expansions_.of_local_function(*function, node), inputs);
     }
     if (node.is("Constant")) {

@@ -8,15 +8,12 @@
 namespace onnx_rewrite::eval {
 namespace {
 
-template <typename Kind>
-[[noreturn]] void throw_named(const Node& node, const Kind& error) {
+/// The error goes on blaming the innermost node, while its message names each level.
+void blame(const Node& node, Error& error) {
   const std::string name = describe(node);
-  const std::string_view message = error.what();
   // A recursive function would otherwise be named once for each level.
-  const bool is_named = message.find(name) != std::string_view::npos;
-  Kind named(is_named ? std::string(message) : fmt::format("{}: {}", name, message));
-  named.notes = error.notes;
-  throw Kind(std::move(named));
+  if (error.message.find(name) == std::string::npos) error.message = name + ": " + error.message;
+  if (!error.node) error.node = label_of(node);
 }
 
 }  // namespace
@@ -24,14 +21,11 @@ template <typename Kind>
 void rethrow_naming(const Node& node) {
   try {
     throw;
-  } catch (const LimitExceeded& error) {
-    throw_named(node, error);
-  } catch (const Unsupported& error) {
-    throw_named(node, error);
-  } catch (const Error& error) {
-    throw_named(node, error);
+  } catch (Error& error) {
+    blame(node, error);
+    throw;
   } catch (const std::bad_alloc&) {
-    throw_named(node, LimitExceeded("there is not enough memory"));
+    throw LimitExceeded(describe(node) + ": there is not enough memory", label_of(node));
   } catch (const std::exception& error) {
     fail(node, "{}", error.what());
   }

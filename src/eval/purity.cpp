@@ -49,7 +49,7 @@ bool is_pure(const Node& node, const Model& model) {
   while (!pending.empty()) {
     const Node& next = *pending.back();
     pending.pop_back();
-    if (const Function* function = model.function_called_by(next)) {
+    if (const Function* function = model.functions.called_by(next)) {
       enter(*function->body);
     } else if (!is_pure_operator(next)) {
       return false;

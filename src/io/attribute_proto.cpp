@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "support/context.h"
 #include "io/proto.h"
+#include "support/error.h"
 
 namespace onnx_rewrite::io {
 namespace {

@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
-#include "support/context.h"
-#include "support/file_error.h"
 #include "io/wrong_formats.h"
+#include "support/error.h"
 
 namespace onnx_rewrite::io {
 namespace {

@@ -1,6 +1,6 @@
 #include "io/files_read.h"
 
-#include "support/context.h"
+#include "support/error.h"
 
 namespace onnx_rewrite::io {
 namespace {

@@ -5,11 +5,11 @@
 #include <set>
 #include <unordered_set>
 
-#include "support/context.h"
 #include "io/limits.h"
 #include "io/proto.h"
 #include "ir/order.h"
 #include "ir/tensor_type.h"
+#include "support/error.h"
 
 namespace onnx_rewrite::io {
 namespace {

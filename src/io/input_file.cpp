@@ -10,7 +10,6 @@
 #include <cerrno>
 #include <system_error>
 
-#include "support/file_error.h"
 #include "ir/error.h"
 
 namespace onnx_rewrite::io {

@@ -28,7 +28,7 @@ class Expansion {
     for (const Node* node : graph.nodes()) {
       ++total.nodes;
       for (const Graph* subgraph : node->subgraphs()) include(measure(*subgraph, level + 1));
-      if (const Function* callee = model_.function_called_by(*node)) {
+      if (const Function* callee = model_.functions.called_by(*node)) {
         include(measure_call(*node, *callee, level + 1));
       }
       if (total.nodes > kMaxNodes) fail_on_too_many_nodes();

@@ -1,16 +1,16 @@
-#include <onnx/defs/parser.h>
 
 #include <climits>
 #include <set>
 
-#include "support/context.h"
-#include "io/structural_errors.h"
 #include "io/limits.h"
-#include "io/wrong_formats.h"
 #include "io/model_file.h"
 #include "io/model_notes.h"
 #include "io/proto.h"
 #include "io/read_back.h"
+#include "io/structural_errors.h"
+#include "io/text_formats.h"
+#include "io/wrong_formats.h"
+#include "support/error.h"
 
 namespace onnx_rewrite::io {
 namespace {
@@ -87,8 +87,9 @@ class ParsedFile {
  public:
   explicit ParsedFile(const Source& source)
       : source_(source), proto_(*google::protobuf::Arena::Create<onnx::ModelProto>(&arena_)) {
-    const MappedFile file(source);
-    file_ = file.file();
+    const Source binary = as_binary(source);
+    const MappedFile file(binary);
+    file_ = binary.memory == source.memory ? file.file() : std::make_shared<InputFile>(source.path);
     parse_model(file, proto_, store_);
   }
 
@@ -197,13 +198,13 @@ Survey survey_model(const Source& source) {
       survey.has_bare_constants |= node.op_type() == "Constant" && node.attribute_size() == 1 &&
                                    node.attribute(0).name().starts_with("value_");
     }
-    patch_names(file.graph(), survey.flaws);
+    patch_names(file.graph(), survey.errors);
     try {
       survey.loaded = file.take(InitializerInputs::Auto);
     } catch (const Error& error) {
       // The order is beyond mending if there is a cycle.
-      for (Flaw& flaw : survey.flaws) flaw.is_mended_by_saving = false;
-      survey.flaws.push_back({error.what()});
+      for (Diagnostic& earlier : survey.errors) earlier.fix.reset();
+      survey.errors.push_back({.message = error.message});
     }
     return survey;
   });
@@ -222,16 +223,8 @@ std::map<std::string, std::string> model_notes(const Model& model) {
 }
 
 Model parse_model_text(std::string_view text) {
-  const std::string terminated(text);
   onnx::ModelProto proto;
-  try {
-    const auto status = onnx::OnnxParser::Parse(proto, terminated.c_str());
-    if (!status.IsOK()) throw std::runtime_error(status.ErrorMessage());
-  } catch (const std::exception& error) {
-    // The parser also lets the exceptions of number conversion through.
-    fail("invalid model text: {}", error.what());
-  }
-  if (!proto.has_ir_version()) proto.set_ir_version(onnx::IR_VERSION);
+  parse_onnx_text(std::string(text), proto);
   TensorStore store;
   Strings dropped_inputs;
   return take_model(proto, store, dropped_inputs);

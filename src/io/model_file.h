@@ -31,7 +31,9 @@ LoadedModel load_model(const Source& source,
 /// Parses ONNX's text syntax.
 Model parse_model_text(std::string_view text);
 
-/// Before opset 9 a Constant holds only floats. FloatNodes leaves the other types initializers.
+/// Before this a Constant holds only floats.
+constexpr int kOpsetOfIntegerConstants = 9;
+/// FloatNodes leaves the other types initializers.
 enum class ConstantForm : uint8_t { Initializers, Nodes, FloatNodes };
 
 class FilesRead;

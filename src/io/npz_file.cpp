@@ -4,7 +4,6 @@
 
 #include <memory>
 
-#include "support/context.h"
 #include "io/input_file.h"
 #include "io/npy_format.h"
 #include "ir/error.h"

@@ -8,7 +8,6 @@
 #include <random>
 #include <utility>
 
-#include "support/file_error.h"
 #include "ir/error.h"
 
 namespace onnx_rewrite::io {

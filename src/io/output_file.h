@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <string_view>
 
-#include "support/interrupts.h"
 #include "io/rope.h"
+#include "support/interrupts.h"
 
 namespace onnx_rewrite::io {
 

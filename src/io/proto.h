@@ -36,6 +36,9 @@ struct TensorStore {
 void parse_file(const MappedFile& file, onnx::ModelProto& proto, TensorStore& store);
 void parse_file(const MappedFile& file, onnx::TensorProto& proto, TensorStore& store);
 
+/// Parses ONNX's own text syntax.
+void parse_onnx_text(const std::string& text, onnx::ModelProto& proto);
+
 Type type_from_proto(const onnx::TypeProto& proto);
 void type_to_proto(const Type& type, onnx::TypeProto& proto);
 /// Whether it names an element type, without which runtimes and inference refuse it.

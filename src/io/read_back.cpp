@@ -10,10 +10,9 @@
 #include <map>
 #include <string_view>
 
-#include "support/context.h"
-#include "support/file_error.h"
-#include "support/interrupts.h"
 #include "io/proto.h"
+#include "support/error.h"
+#include "support/interrupts.h"
 
 namespace onnx_rewrite::io {
 namespace {

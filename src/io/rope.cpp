@@ -13,7 +13,7 @@ namespace {
 // fastest with writes that begin and end at multiples of such a size.
 constexpr size_t kChunkBytes = size_t{512} << 10;
 
-std::string_view as_text(std::span<const std::byte> bytes) {
+std::string_view as_characters(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
@@ -41,7 +41,7 @@ class Chunker {
     });
   }
 
-  void flush() { write_(as_text(std::span(buffer_).first(std::exchange(used_, 0)))); }
+  void flush() { write_(as_characters(std::span(buffer_).first(std::exchange(used_, 0)))); }
 
  private:
   std::vector<std::byte> buffer_;
@@ -58,7 +58,7 @@ void Rope::append(std::string_view bytes) {
 
 void Rope::append(const Tensor& tensor) {
   if (tensor.byte_size() <= Tensor::kResidentBytes) {
-    append(as_text(tensor.bytes()));
+    append(as_characters(tensor.bytes()));
     return;
   }
   pieces_.push_back({std::exchange(tail_, {}), tensor});

@@ -1,12 +1,13 @@
 #include <climits>
 
-#include "support/context.h"
 #include "io/files_read.h"
-#include "support/folder_lock.h"
 #include "io/model_file.h"
 #include "io/output_file.h"
 #include "io/proto.h"
 #include "io/read_back.h"
+#include "io/text_formats.h"
+#include "support/error.h"
+#include "support/folder_lock.h"
 
 namespace onnx_rewrite::io {
 namespace {
@@ -135,6 +136,17 @@ std::optional<EncodedModel> encode_as_one_file(const Model& model, const SaveOpt
   return whole;
 }
 
+uint64_t save_as_text(const Model& model, const fs::path& path, const SaveOptions& options) {
+  const std::string text = in_file(path, [&] {
+    const std::optional<EncodedModel> whole = encode_as_one_file(model, options);
+    if (!whole) fail("a model with external data, or of over 2 GiB, is not written as text");
+    if (options.read_back != nullptr) read_back(*whole, *options.read_back);
+    return as_text(whole->model.flatten(), path);
+  });
+  write_file(path, text);
+  return text.size();
+}
+
 }  // namespace
 
 EncodedModel serialize_model(const Model& model, ConstantForm constants) {
@@ -149,6 +161,7 @@ bool would_have_external_data(const Model& model, const SaveOptions& options) {
 
 uint64_t save_model(const Model& model, const fs::path& path, const SaveOptions& options) {
   expect_place(path, options);
+  if (is_text_format(path)) return save_as_text(model, path, options);
   const fs::path data_path = fs::path(path) += ".data";
   const std::string location = data_path.filename().string();
   const EncodedModel encoded = in_file(path, [&] {

@@ -5,8 +5,8 @@
 
 #include <cerrno>
 
-#include "support/file_error.h"
 #include "io/input_file.h"
+#include "support/error.h"
 
 namespace onnx_rewrite::io {
 namespace {

@@ -11,8 +11,8 @@ namespace {
 
 class NameScope {
  public:
-  NameScope(onnx::GraphProto& graph, std::vector<Flaw>& flaws, const NameScope* outer = nullptr)
-      : graph_(graph), flaws_(flaws), outer_(outer) {}
+  NameScope(onnx::GraphProto& graph, Diagnostics& errors, const NameScope* outer = nullptr)
+      : graph_(graph), errors_(errors), outer_(outer) {}
 
   void walk() {
     for (const auto& input : graph_.input()) defined_.insert(input.name());
@@ -25,7 +25,8 @@ class NameScope {
     for (onnx::NodeProto& node : *graph_.mutable_node()) visit(node, missing);
     for (const auto& output : graph_.output()) {
       if (is_defined(output.name()) || comes_later(output.name())) continue;
-      flaws_.push_back({fmt::format("the output \"{}\" is not defined", output.name())});
+      errors_.push_back(
+          {.message = fmt::format("the output \"{}\" is not defined", output.name())});
       missing.push_back(output.name());
     }
     for (const std::string& name : missing) {
@@ -47,8 +48,9 @@ class NameScope {
 
   void blame(const onnx::NodeProto& node, std::string message, bool is_mended) {
     const bool goes_by_result = node.name().empty() && node.output_size() > 0;
-    flaws_.push_back({std::move(message), goes_by_result ? node.output(0) : node.name(),
-                      node.op_type(), is_mended});
+    errors_.push_back({.message = std::move(message),
+                       .node = {goes_by_result ? node.output(0) : node.name(), node.op_type()},
+                       .fix = is_mended ? std::optional(Fix()) : std::nullopt});
   }
 
   void visit(onnx::NodeProto& node, Strings& missing) {
@@ -62,8 +64,8 @@ class NameScope {
       }
     }
     for (auto& attribute : *node.mutable_attribute()) {
-      if (attribute.has_g()) NameScope(*attribute.mutable_g(), flaws_, this).walk();
-      for (auto& graph : *attribute.mutable_graphs()) NameScope(graph, flaws_, this).walk();
+      if (attribute.has_g()) NameScope(*attribute.mutable_g(), errors_, this).walk();
+      for (auto& graph : *attribute.mutable_graphs()) NameScope(graph, errors_, this).walk();
     }
     for (std::string& name : *node.mutable_output()) {
       if (name.empty()) continue;
@@ -77,7 +79,7 @@ class NameScope {
   }
 
   onnx::GraphProto& graph_;
-  std::vector<Flaw>& flaws_;
+  Diagnostics& errors_;
   const NameScope* outer_;
   std::unordered_set<std::string> defined_;
   std::unordered_set<std::string> results_;
@@ -85,8 +87,8 @@ class NameScope {
 
 }  // namespace
 
-void patch_names(onnx::GraphProto& graph, std::vector<Flaw>& flaws) {
-  NameScope(graph, flaws).walk();
+void patch_names(onnx::GraphProto& graph, Diagnostics& errors) {
+  NameScope(graph, errors).walk();
 }
 
 }  // namespace onnx_rewrite::io

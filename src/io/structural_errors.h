@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "io/model_file.h"
+#include "support/diagnostic.h"
 
 namespace onnx {
 class GraphProto;
@@ -13,33 +14,24 @@ class GraphProto;
 
 namespace onnx_rewrite::io {
 
-/// A breach of the standard's rules for a graph.
-struct Flaw {
-  std::string message;
-  /// Both are empty if no node is to blame.
-  std::string node = {};
-  std::string op_type = {};
-  /// Loading and saving removes it.
-  bool is_mended_by_saving = false;
-};
-
-/// The operator of the nodes that give the values that a flawed model does not define.
+/// The operator of the nodes that give the values that a broken model does not define.
 constexpr std::string_view kPlaceholder = "<undefined>";
 
 struct Survey {
-  std::vector<Flaw> flaws;
-  /// With replacements for undefined values, and without second definitions. Absent if some flaw keeps
-  /// it from loading even so.
+  /// Breaches of the standard's rules for a graph.
+  Diagnostics errors;
+  /// With replacements for undefined values, and without second definitions. Absent if some error
+  /// keeps it from loading even so.
   std::optional<LoadedModel> loaded = std::nullopt;
   bool has_initializers = false;
   /// A Constant of the main graph holds numbers, as `value_ints` does, in place of a tensor.
   bool has_bare_constants = false;
 };
 
-/// Loads a model without stopping at its first flaw. Throws Error if the file is no model at all.
+/// Loads a model without stopping at its first error. Throws Error if the file is no model at all.
 Survey survey_model(const Source& source);
 
-/// Adds the flaws in how the graph defines and uses names, and patches those that stop loading.
-void patch_names(onnx::GraphProto& graph, std::vector<Flaw>& flaws);
+/// Adds the errors in how the graph defines and uses names, and patches those that stop loading.
+void patch_names(onnx::GraphProto& graph, Diagnostics& errors);
 
 }  // namespace onnx_rewrite::io

@@ -2,10 +2,10 @@
 
 #include <climits>
 
-#include "support/context.h"
 #include "io/npy_format.h"
 #include "io/output_file.h"
 #include "io/proto.h"
+#include "support/error.h"
 
 // This header needs the macros that proto.h brings in.
 #include <onnx/onnx-data.pb.h>

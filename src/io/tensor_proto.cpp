@@ -5,7 +5,6 @@
 #include <charconv>
 #include <cstring>
 
-#include "support/context.h"
 #include "io/proto.h"
 #include "ir/error.h"
 

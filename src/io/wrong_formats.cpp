@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "support/context.h"
+#include "support/error.h"
 
 namespace onnx_rewrite::io {
 namespace {

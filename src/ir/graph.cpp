@@ -22,6 +22,12 @@ std::string describe(const Node& node) {
   return fmt::format("unnamed node ({})", op);
 }
 
+NodeLabel label_of(const Node& node) {
+  const auto result = std::ranges::find_if(node.outputs(), std::identity());
+  const bool goes_by_result = node.name.empty() && result != node.outputs().end();
+  return {goes_by_result ? (*result)->name : node.name, node.op_type, node.id()};
+}
+
 bool Value::is_graph_output() const {
   return std::ranges::any_of(uses_, [](const Use& use) { return use.node->is_sink(); });
 }

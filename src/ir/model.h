@@ -48,8 +48,6 @@ class Functions {
 struct Model {
   explicit Model(Opsets opsets = {});
 
-  /// The local function that `call` names, if any.
-  const Function* function_called_by(const Node& call) const { return functions.called_by(call); }
   /// The main graph, then each function's body.
   std::vector<Graph*> roots() const;
 

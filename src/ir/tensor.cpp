@@ -11,9 +11,9 @@
 #include <utility>
 
 #include "ir/error.h"
-#include "support/memory_limit.h"
 #include "ir/tensor_cap.h"
 #include "ir/tensor_parts.h"
+#include "support/memory_limit.h"
 
 namespace onnx_rewrite {
 namespace {

@@ -1,64 +1,40 @@
-#include "pipeline/check.h"
-
 #include <algorithm>
 
-#include "passes/interface/input_shapes.h"
-#include "api/problems.h"
-#include "api/repair.h"
-#include "passes/lower/target_fit.h"
-#include "support/context.h"
 #include "io/structural_errors.h"
 #include "ir/clone.h"
+#include "passes/interface/input_shapes.h"
+#include "passes/lower/target_problems.h"
+#include "passes/repair/model_problems.h"
+#include "pipeline/commands.h"
+#include "pipeline/dry_run.h"
+#include "pipeline/stages.h"
 #include "schema/schema.h"
 #include "shape/infer.h"
+#include "support/error.h"
 #include "verify/guard.h"
 
 namespace onnx_rewrite {
 namespace {
 
-using report::Problem;
-using report::Problems;
+using report::CheckResult;
 
-void append(Problems& all, Problems more) {
+void append(Diagnostics& all, Diagnostics more) {
   std::ranges::move(more, std::back_inserter(all));
 }
 
-/// Repairs and the verifier speak of their node in their text.
-const Node* mentioned_node(const Model& model, const std::string& message) {
-  const Node* found = nullptr;
-  size_t earliest = std::string::npos;
-  for (const Node* node : all_nodes(model)) {
-    const size_t position = message.find(describe(*node));
-    if (position >= earliest) continue;
-    earliest = position;
-    found = node;
-  }
-  return found;
-}
-
-/// What the repairs mend, and what they warn of.
-Problems repair(const Model& original, Model& copy, Strings& warnings) {
-  passes::Catalog catalog;
-  add_repairs(catalog);
-  const RewriteOptions options;
-  RewriteResult unused;
-  Repairer repairer(options, catalog, [](const Model&) { return verify::Options(); }, unused);
-  Problems problems;
+/// A copy of the model after the repairs. What they mend, and what they warn of, goes to `result`.
+Model repaired_copy(const Model& model, CheckResult& result) {
+  const Options options;
+  const passes::Catalog catalog;
+  passes::Job job = {options, catalog, nullptr, clone(model)};
   try {
-    repairer.repair(copy);
+    run_repairs(job);
   } catch (const Error& beyond_repair) {
-    problems.push_back({Problem::Kind::Shape, beyond_repair.what()});
+    result.problems.push_back({Diagnostic::Kind::Shape, beyond_repair.message, beyond_repair.node});
   }
-  append(problems, repairer.faults());
-  std::ranges::copy(repairer.suggestions(), std::back_inserter(warnings));
-  for (Problem& problem : problems) {
-    const Node* node = mentioned_node(original, problem.message);
-    if (node == nullptr) continue;
-    const auto fix = problem.fix;
-    problem = problem_at(*node, problem.kind, problem.message);
-    problem.fix = fix;
-  }
-  return problems;
+  append(result.problems, std::move(job.faults));
+  std::ranges::move(job.suspicions, std::back_inserter(result.warnings));
+  return std::move(job.model);
 }
 
 /// Whether the node's success depends on nothing that a caller chooses.
@@ -78,33 +54,37 @@ void try_to_run(Model& model, CheckResult& result) {
   if (!report.original_fails) return;
   shape::infer(model);
   const std::string& reason = report.reasons.back();
-  const Node* node = mentioned_node(model, reason);
-  if (node != nullptr && has_fixed_fate(*node)) {
-    result.problems.push_back(problem_at(*node, Problem::Kind::Shape, reason));
+  const std::vector<Node*> nodes = all_nodes(model);
+  const auto node = std::ranges::find(nodes, report.failing_node.id, &Node::id);
+  if (node != nodes.end() && has_fixed_fate(**node)) {
+    result.problems.push_back({Diagnostic::Kind::Shape, reason, report.failing_node});
   } else {
     result.warnings.push_back(reason);
   }
 }
 
-Problems find_target_problems(const io::Source& source, const RewriteOptions& options,
-                              io::Survey& survey, const target::Target& target) {
+Diagnostics find_target_problems(const io::Source& source, const Options& options,
+                                 io::Survey& survey, const target::Target& target) {
   Model& model = survey.loaded->model;
   const auto constants =
       survey.has_initializers ? io::ConstantForm::Initializers : io::ConstantForm::Nodes;
-  Problems problems = find_unmet_needs(
+  Diagnostics problems = passes::find_unmet_needs(
       model, target, {constants, survey.loaded->had_external_data, survey.has_bare_constants});
-  std::vector<RefusedNode> refused = find_refused_nodes(model, target);
-  if (problems.empty() && refused.empty()) return problems;
+  std::vector<passes::RefusedNode> refused = passes::find_refused_nodes(model, target);
+  if (refused.empty() &&
+      std::ranges::count(problems, passes::fix_by(target), &Diagnostic::fix) == 0) {
+    return problems;
+  }
 
   const std::optional<RemainingRefusals> left = dry_run(source, options);
   for (auto& [origin, problem] : refused) {
-    if (left) problem.fix = left->fix_for(problem, target_flag(target));
+    if (left) problem.fix = left->fix_for(problem.node, passes::fix_by(target));
     problems.push_back(std::move(problem));
   }
   if (!left) return problems;
   // The fix may bring a problem of its own, as when it leaves an input unread.
-  for (Problem problem : left->of_the_model) {
-    const auto known = std::ranges::find(problems, problem.message, &Problem::message);
+  for (Diagnostic problem : left->of_the_model) {
+    const auto known = std::ranges::find(problems, problem.message, &Diagnostic::message);
     if (known != problems.end()) {
       known->fix = problem.fix;
     } else {
@@ -115,21 +95,20 @@ Problems find_target_problems(const io::Source& source, const RewriteOptions& op
   return problems;
 }
 
-void check_loaded(const io::Source& source, const RewriteOptions& options, io::Survey& survey,
+void check_loaded(const io::Source& source, const Options& options, io::Survey& survey,
                   const target::Target* target, CheckResult& result) {
   Model& model = survey.loaded->model;
   if (model.graph->opset() > schema::newest_opset()) {
     result.warnings.push_back(fmt::format("opset {} is newer than {}, so its nodes are not checked",
                                           model.graph->opset(), schema::newest_opset()));
   }
-  declare_input_shapes(model, options);
+  passes::declare_input_shapes(model, options);
   shape::infer(model);
-  append(result.problems, find_invalid_nodes(model));
-  Model repaired = clone(model);
-  append(result.problems, repair(model, repaired, result.warnings));
-  const auto has_fix = [](const Problem& problem) { return problem.fix.has_value(); };
+  append(result.problems, passes::find_invalid_nodes(model));
+  Model repaired = repaired_copy(model, result);
+  const auto has_fix = [](const Diagnostic& problem) { return problem.fix.has_value(); };
   if (std::ranges::all_of(result.problems, has_fix)) try_to_run(repaired, result);
-  append(result.problems, find_stale_shapes(model));
+  append(result.problems, passes::find_stale_shapes(model));
   if (target != nullptr) {
     append(result.problems, find_target_problems(source, options, survey, *target));
   }
@@ -137,31 +116,18 @@ void check_loaded(const io::Source& source, const RewriteOptions& options, io::S
 
 }  // namespace
 
-CheckResult check_file(const io::Source& source, const CheckOptions& options) {
-  const TargetFit fit(options.target);
+CheckResult check_file(const io::Source& source, const Options& options) {
+  const std::unique_ptr<target::Target> target = target::load_target_if_named(options.target);
   CheckResult result = {source.path};
-  if (const target::Target* target = fit.target()) {
+  if (target) {
     result.runtime = target->runtime;
-    if (target->is_untested) result.warnings.push_back(untested_warning(*target));
+    if (target->is_untested) result.warnings.push_back(passes::untested_warning(*target));
   }
   io::Survey survey = io::survey_model(source);
-  for (const io::Flaw& flaw : survey.flaws) {
-    result.problems.push_back({Problem::Kind::Structure, flaw.message, flaw.node, flaw.op_type});
-    if (flaw.is_mended_by_saving) result.problems.back().fix = "";
-  }
+  result.problems = std::move(survey.errors);
   if (!survey.loaded) return result;
-  const RewriteOptions as_rewrite = {
-      .target = options.target, .input_shapes = options.input_shapes, .dims = options.dims};
-  in_file(source.path, [&] { check_loaded(source, as_rewrite, survey, fit.target(), result); });
+  in_file(source.path, [&] { check_loaded(source, options, survey, target.get(), result); });
   return result;
-}
-
-std::vector<std::string> target_names() {
-  return target::builtin_target_names();
-}
-
-std::string target_text(const std::string& name) {
-  return target::read_target(name);
 }
 
 }  // namespace onnx_rewrite

@@ -1,21 +1,22 @@
-#include "pipeline/diff.h"
-
 #include <algorithm>
 
 #include "diff/behaviour.h"
-#include "api/common.h"
-#include "verify/inputs/test_data.h"
 #include "io/model_file.h"
 #include "ir/error.h"
-#include "support/parallel.h"
+#include "options/test_data.h"
 #include "passes/simplify/simplify.h"
+#include "passes/simplify/stages.h"
+#include "pipeline/commands.h"
+#include "report/rewrite_views.h"
 #include "schema/schema.h"
 #include "shape/infer.h"
+#include "support/parallel.h"
 #include "verify/guard.h"
 
 namespace onnx_rewrite {
 namespace {
 
+using report::DiffResult;
 using report::DiffVerdict;
 
 /// Exporters differ in whether they spell these out.
@@ -30,7 +31,7 @@ void drop_default_attributes(const Model& model) {
 Model normalized(const Model& model, const std::filesystem::path& path) {
   const passes::Catalog catalog;
   const auto simplify = [&](Model& copy, const verify::Constraints& constraints) {
-    return passes::simplify(copy, catalog, simplify_options(constraints)).journal;
+    return passes::simplify(copy, catalog, passes::simplify_options(constraints)).journal;
   };
   verify::Guarded guarded = verify::rewrite_and_verify(model, simplify, {});
   if (guarded.report.verdict == verify::Verdict::Failed) {
@@ -40,12 +41,12 @@ Model normalized(const Model& model, const std::filesystem::path& path) {
   return std::move(guarded.model);
 }
 
-Model prepared(io::LoadedModel loaded, const DiffOptions& options, report::ModelFigures& figures) {
+Model prepared(io::LoadedModel loaded, const Options& options, report::ModelFigures& figures) {
   Model model =
       options.normalize ? normalized(loaded.model, figures.path) : std::move(loaded.model);
-  figures = figures_of(model, figures.path);
+  figures = report::figures_of(model, figures.path);
   figures.bytes = loaded.file_bytes;
-  if (options.with_shapes) shape::infer(model);
+  if (options.with_html) shape::infer(model);
   return model;
 }
 
@@ -59,23 +60,20 @@ DiffVerdict verdict_from(const report::Behaviour& behaviour) {
 
 }  // namespace
 
-DiffResult diff_files(const io::Source& before, const io::Source& after,
-                      const DiffOptions& options) {
-  const auto announce = [&](std::string_view activity) {
-    if (options.progress) options.progress(activity);
-  };
+DiffResult diff_files(const io::Source& before, const io::Source& after, const Options& options) {
   set_thread_count(options.threads);
   DiffResult result = {{before.path}, {after.path}, options.normalize};
-  announce("loading");
+  options.announce("loading");
   io::LoadedModel first = io::load_model(before);
   io::LoadedModel second = io::load_model(after);
-  verify::Options how = {.seed = options.seed, .tolerance = {options.rtol, options.atol}};
-  load_test_data(first.model, options.test, how);
-  if (options.normalize) announce("normalizing");
+  verify::Options how = verify_options(first.model, options);
+  how.progress = {};
+
+  if (options.normalize) options.announce("normalizing");
   Model a = prepared(std::move(first), options, result.before);
   Model b = prepared(std::move(second), options, result.after);
 
-  announce("aligning");
+  options.announce("aligning");
   auto [difference, correspondence] = diff::compare_models(a, b);
   result.difference = std::move(difference);
   if (!result.structure_differs() && !result.weights_differ() &&
@@ -83,9 +81,13 @@ DiffResult diff_files(const io::Source& before, const io::Source& after,
     const bool has_new_names = result.difference.renamed > 0 || result.interface_differs() ||
                                !result.difference.metadata.empty();
     result.verdict = has_new_names ? DiffVerdict::SameButForNames : DiffVerdict::Identical;
-  } else if (options.run) {
-    announce("running");
-    result.behaviour = compare_behaviour(a, b, result.difference.partners, correspondence, how);
+  } else if (!options.no_run) {
+    options.announce("running");
+    result.behaviour =
+        diff::compare_behaviour(a, b, result.difference.partners, correspondence, how);
+    if (const auto& remedies = result.behaviour->remedies; !remedies.empty()) {
+      result.behaviour->doubts.back() += "; " + report::describe(remedies);
+    }
     result.verdict = verdict_from(*result.behaviour);
   }
   return result;

@@ -2,25 +2,37 @@
 
 #include <algorithm>
 
-#include "api/common.h"
-#include "api/peer_options.h"
+#include "io/text_formats.h"
 #include "ir/clone.h"
+#include "passes/simplify/simplify.h"
 
 namespace onnx_rewrite {
 namespace {
 
 using schema::Check;
 
-constexpr int kOpsetOfIntegerConstants = 9;
 constexpr int kOpsetOfUnequalBranches = 11;
 
-bool has_constants_besides_floats(const Model& model) {
-  return std::ranges::any_of(model.graph->constants(), [](const Value* constant) {
-    return constant->data && !constant->uses().empty() && !is_float(constant->data->type());
-  });
+std::set<std::string> names_with_value_info(const Model& model) {
+  std::set<std::string> names;
+  for (const Node* node : all_nodes(model)) {
+    for (const Value* output : node->outputs()) {
+      if (output != nullptr && output->declared.kind != TypeKind::Unknown)
+        names.insert(output->name);
+    }
+  }
+  return names;
 }
 
-bool fixes_sizes(const RewriteOptions& options) {
+void keep_value_info_of(Model& model, const std::set<std::string>& names) {
+  for (const Node* node : all_nodes(model)) {
+    for (Value* output : node->outputs()) {
+      if (output != nullptr && !names.contains(output->name)) output->declared = {};
+    }
+  }
+}
+
+bool fixes_sizes(const Options& options) {
   return !options.input_shapes.empty() || !options.dims.empty();
 }
 
@@ -50,32 +62,45 @@ std::string describe_failure(Check check, std::string_view cause) {
 
 }  // namespace
 
-io::ReadBack FileCheck::read_back(RewriteResult& result) {
-  const auto see_model = [this, &result](const Model& model) {
-    result.after = figures_of(model, result.after.path);
-    has_old_if_ = has_old_if(model);
-    if (withdraws_rewrites()) failure_once_folded_ = new_failure_once_folded(model);
-    if (constant_form(model) != io::ConstantForm::FloatNodes) return;
-    result.warnings.push_back(fmt::format(
-        "before opset {0} a Constant holds only floats, so the other constants stay initializers; "
-        "--opset {0} makes them nodes too",
-        kOpsetOfIntegerConstants));
-  };
-  return {options_.verify != VerifyLevel::None, see_model,
-          [this, &result](const io::Source& file) { accept(file, result); }};
+void FileCheck::prepare(passes::Job& job) {
+  job_ = &job;
+  job.avoids_invalid_constants = remedy_ != Remedy::None;
+  if (!adds_value_info()) job.typed_results = names_with_value_info(job.model);
+  if (remedy_ >= Remedy::Withdraw) job.invalidity = std::bind_front(&FileCheck::invalidity, this);
 }
 
-void FileCheck::accept(const io::Source& file, RewriteResult& result) {
+io::SaveOptions FileCheck::finish() {
+  if (job_->typed_results) keep_value_info_of(job_->model, *job_->typed_results);
+  io::SaveOptions how = job_->save_options();
+  if (how.constants == io::ConstantForm::FloatNodes) {
+    job_->result.warnings.push_back(fmt::format(
+        "before opset {} a Constant holds only floats, so the other constants stay initializers; "
+        "{} makes them nodes too",
+        io::kOpsetOfIntegerConstants,
+        report::flags_of({{"opset", std::to_string(io::kOpsetOfIntegerConstants)}})));
+  }
+  const auto see_model = [this](const Model& model) {
+    job_->result.after = report::figures_of(model, job_->result.after.path);
+    if (remedy_ >= Remedy::Withdraw) failure_once_folded_ = new_failure_once_folded(model);
+  };
+  read_back_ = {job_->verifies(), see_model, std::bind_front(&FileCheck::accept, this)};
+  how.read_back = &read_back_;
+  return how;
+}
+
+void FileCheck::accept(const io::Source& file) {
+  report::RewriteResult& result = job_->result;
   const schema::Validity validity = schema::check_validity(file);
   std::string failure = new_failure(validity);
   if (failure.empty()) failure = failure_once_folded_;
   if (!failure.empty()) {
     InvalidResult error(failure);
     if (fixes_sizes(options_)) error.notes.emplace_back("the requested shapes may be the cause");
-    if (has_old_if_) {
-      error.notes.push_back(fmt::format(
-          "before opset {0}, the branches of an If must give equal shapes; try --opset {0}",
-          kOpsetOfUnequalBranches));
+    if (has_old_if(job_->model)) {
+      error.notes.push_back(
+          fmt::format("before opset {}, the branches of an If must give equal shapes",
+                      kOpsetOfUnequalBranches));
+      error.fix = Fix{{"opset", std::to_string(kOpsetOfUnequalBranches)}};
     }
     throw InvalidResult(std::move(error));
   }
@@ -88,10 +113,11 @@ void FileCheck::accept(const io::Source& file, RewriteResult& result) {
 }
 
 std::string FileCheck::new_failure(const schema::Validity& validity) {
+  if (job_->has_foreign_operators) return {};
   for (const auto& [check, cause] : validity.failures) {
     // A new output may have no rank that could be declared.
     if (check == Check::Ranks && !options_.outputs.empty()) continue;
-    if (!of_input_) of_input_ = schema::check_validity(input_);
+    if (!of_input_) of_input_ = schema::check_validity(io::as_binary(input_));
     if (!of_input_->is_complete || of_input_->failures.contains(check)) continue;
     return describe_failure(check, cause);
   }
@@ -129,19 +155,16 @@ void FileCheck::enable_mends(passes::Catalog& catalog) const {
   }
 }
 
-io::ConstantForm FileCheck::constant_form(const Model& model) const {
-  if (!options_.constants_as_nodes) return io::ConstantForm::Initializers;
-  const int opset = model.graph->opset();
-  const bool is_too_old = remedy_ != Remedy::None && opset > 0 && opset < kOpsetOfIntegerConstants;
-  return is_too_old && has_constants_besides_floats(model) ? io::ConstantForm::FloatNodes
-                                                           : io::ConstantForm::Nodes;
+bool FileCheck::adds_value_info() const {
+  const bool is_wanted = !options_.no_value_info || job_->target_needs(target::Need::ValueInfo);
+  return is_wanted && remedy_ < Remedy::NoValueInfo;
 }
 
-std::string FileCheck::invalidity(const Model& model, const std::set<std::string>& typed_in_input) {
+std::string FileCheck::invalidity(const Model& model) {
   Model as_written = clone(model);
-  if (!adds_value_info()) keep_value_info_of(as_written, typed_in_input);
-  const std::string failure =
-      new_failure(schema::check_validity(io::without_weights(as_written, constant_form(model))));
+  if (job_->typed_results) keep_value_info_of(as_written, *job_->typed_results);
+  const std::string failure = new_failure(
+      schema::check_validity(io::without_weights(as_written, job_->save_options().constants)));
   return failure.empty() ? new_failure_once_folded(as_written) : failure;
 }
 

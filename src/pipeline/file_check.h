@@ -1,14 +1,12 @@
 #pragma once
 
 #include <optional>
-#include <set>
 #include <string>
 
-#include "pipeline/rewrite.h"
 #include "io/read_back.h"
-#include "ir/error.h"
-#include "passes/simplify/catalog.h"
+#include "passes/stage.h"
 #include "schema/validity.h"
+#include "support/error.h"
 
 namespace onnx_rewrite {
 
@@ -22,22 +20,18 @@ class InvalidResult : public Error {
 /// invalid one is not written: the caller starts again with the next remedy, while there is one.
 class FileCheck {
  public:
-  FileCheck(io::Source input, const RewriteOptions& options)
+  FileCheck(io::Source input, const Options& options)
       : input_(std::move(input)), options_(options) {}
 
-  /// It puts the file's figures into `result`, or throws InvalidResult.
-  io::ReadBack read_back(RewriteResult& result);
-
-  /// False if all remedies have been tried.
-  bool try_next_remedy();
-  bool withdraws_rewrites() const { return remedy_ >= Remedy::Withdraw; }
-  bool adds_value_info() const { return options_.add_value_info && remedy_ < Remedy::NoValueInfo; }
   /// Enables the passes that spell a node so that ONNX's inference sizes it right.
   void enable_mends(passes::Catalog& catalog) const;
-  io::ConstantForm constant_form(const Model& model) const;
-
-  /// For verify::Options::invalidity.
-  std::string invalidity(const Model& model, const std::set<std::string>& typed_in_input);
+  /// Applies the remedies so far to a job that has yet to run, and attends to it from here on.
+  void prepare(passes::Job& job);
+  /// How to save the finished job. Saving then puts the file's figures into its result, or throws
+  /// InvalidResult.
+  io::SaveOptions finish();
+  /// False if all remedies have been tried.
+  bool try_next_remedy();
 
  private:
   /// Each includes those before it.
@@ -47,13 +41,16 @@ class FileCheck {
   std::string new_failure(const schema::Validity& validity);
   /// Withdrawing a fold is no cure where a runtime makes that fold itself, and then fails.
   std::string new_failure_once_folded(const Model& model);
-  void accept(const io::Source& file, RewriteResult& result);
+  bool adds_value_info() const;
+  std::string invalidity(const Model& model);
+  void accept(const io::Source& file);
 
   io::Source input_;
-  const RewriteOptions& options_;
+  const Options& options_;
   Remedy remedy_ = Remedy::None;
-  // What accept() needs to know of the model that was read back.
-  bool has_old_if_ = false;
+  passes::Job* job_ = nullptr;
+  io::ReadBack read_back_;
+  /// Of the model that was read back.
   std::string failure_once_folded_;
   // These are found out when they are first needed.
   std::optional<schema::Validity> of_input_;

@@ -1,16 +1,14 @@
-#include "pipeline/run.h"
-
 #include <algorithm>
 #include <cctype>
 #include <map>
 #include <set>
 
 #include "eval/evaluator.h"
-#include "support/context.h"
 #include "io/files_read.h"
 #include "io/model_file.h"
 #include "io/tensor_file.h"
 #include "ir/error.h"
+#include "pipeline/commands.h"
 #include "support/parallel.h"
 #include "verify/inputs/inputs.h"
 
@@ -19,7 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct Result {
+struct NamedResult {
   std::string name;
   Type type;
   Datum datum;
@@ -48,22 +46,27 @@ InputFiles find_numbered_inputs(const Model& model, const fs::path& folder) {
   return files;
 }
 
-InputFiles find_input_files(const Model& model, const RunOptions& options) {
+InputFiles find_input_files(const Model& model, const Options& options) {
   InputFiles files;
-  for (const auto& [name, file] : options.input_files) {
+  for (const auto& [name, data] : options.feeds) {
+    const auto* file = std::get_if<fs::path>(&data);
     const Value& input = verify::input_named(model, name);
-    if (!files.emplace(&input, file).second) fail("input {:?} is given twice", input.name);
+    if (file != nullptr && !files.emplace(&input, *file).second) {
+      fail("input {:?} is given twice", input.name);
+    }
   }
-  if (options.input_dir) files.merge(find_numbered_inputs(model, *options.input_dir));
+  if (!options.input_dir.empty()) files.merge(find_numbered_inputs(model, options.input_dir));
   return files;
 }
 
-std::map<const Value*, Datum> given_data(const Model& model, const RunOptions& options) {
+std::map<const Value*, Datum> given_data(const Model& model, const Options& options) {
   std::map<const Value*, Datum> data;
   for (const auto& [input, file] : find_input_files(model, options)) {
     data[input] = io::load_datum(file, input->declared);
   }
-  for (const auto& [name, datum] : options.input_data) {
+  for (const auto& [name, given] : options.feeds) {
+    if (!std::holds_alternative<Datum>(given)) continue;
+    const auto& datum = std::get<Datum>(given);
     const Value& input = verify::input_named(model, name);
     if (input.declared.kind == TypeKind::Tensor && !std::holds_alternative<Tensor>(datum)) {
       fail("input {:?} is {}, so it needs a tensor", input.name, describe(input.declared));
@@ -73,15 +76,15 @@ std::map<const Value*, Datum> given_data(const Model& model, const RunOptions& o
   return data;
 }
 
-Data gather_inputs(const Model& model, const RunOptions& options) {
+Data gather_inputs(const Model& model, const Options& options) {
   const std::map<const Value*, Datum> data = given_data(model, options);
-  verify::GivenInputs given = {{options.input_sizes.begin(), options.input_sizes.end()}};
+  verify::GivenInputs given = {options.test_shapes};
   Data inputs;
   bool draws = false;
   for (const Value* input : model.graph->inputs()) {
     Datum& datum = inputs.emplace_back();
     if (!data.contains(input)) {
-      if (!input->data && !options.draw_missing) fail("input {:?} is not given", input->name);
+      if (!input->data && options.only_given_inputs) fail("input {:?} is not given", input->name);
       draws = draws || !input->data || !given.sizes.empty();
       continue;
     }
@@ -121,7 +124,7 @@ class Dump {
     if (wanted_.contains(value.name)) seen_[value.name] = {value.name, value.declared, datum};
   }
 
-  void add_to(std::vector<Result>& results, Strings& not_reached) const {
+  void add_to(std::vector<NamedResult>& results, Strings& not_reached) const {
     for (const std::string& name : wanted_) {
       if (const auto found = seen_.find(name); found != seen_.end()) {
         results.push_back(found->second);
@@ -133,7 +136,7 @@ class Dump {
 
  private:
   std::set<std::string> wanted_;
-  std::map<std::string, Result> seen_;
+  std::map<std::string, NamedResult> seen_;
 };
 
 /// Never a path, a hidden file or an option, and short enough for any file system.
@@ -181,15 +184,15 @@ std::string describe_datum(const Datum& datum) {
                      name_of(sequence->element));
 }
 
-std::vector<fs::path> write_results(const std::vector<Result>& results, size_t output_count,
-                                    const fs::path& folder, const RunOptions& options,
+std::vector<fs::path> write_results(const std::vector<NamedResult>& results, size_t output_count,
+                                    const fs::path& folder, const Options& options,
                                     const io::FilesRead& spared) {
   Strings names;
-  for (const Result& result : results) {
+  for (const NamedResult& result : results) {
     if (options.format == ValueFormat::Npy && !numpy_can_hold(result.datum)) {
       fail("{:?} is {}, which a .npy file cannot hold", result.name, describe_datum(result.datum));
     }
-    const bool is_numbered = options.input_dir && names.size() < output_count;
+    const bool is_numbered = !options.input_dir.empty() && names.size() < output_count;
     names.push_back(is_numbered ? fmt::format("output_{}", names.size()) : result.name);
   }
   std::error_code error;
@@ -197,14 +200,14 @@ std::vector<fs::path> write_results(const std::vector<Result>& results, size_t o
   if (error) fail("cannot create {}: {}", folder.string(), error.message());
 
   const ValueFormat format =
-      options.format.value_or(options.input_dir ? ValueFormat::Pb : ValueFormat::Npy);
+      options.format.value_or(options.input_dir.empty() ? ValueFormat::Npy : ValueFormat::Pb);
   std::vector<fs::path> files;
   for (const std::string& stem : file_stems(names)) {
     const bool is_npy = format == ValueFormat::Npy && numpy_can_hold(results[files.size()].datum);
     spared.expect_spared_by(files.emplace_back(folder / (stem + (is_npy ? ".npy" : ".pb"))));
   }
   for (size_t index = 0; index < files.size(); ++index) {
-    const Result& result = results[index];
+    const NamedResult& result = results[index];
     if (files[index].extension() == ".npy") {
       io::save_npy(std::get<Tensor>(result.datum), files[index]);
     } else {
@@ -215,7 +218,7 @@ std::vector<fs::path> write_results(const std::vector<Result>& results, size_t o
 }
 
 io::FilesRead files_read(const io::Source& source, const io::LoadedModel& loaded,
-                         const RunOptions& options) {
+                         const Options& options) {
   io::FilesRead files;
   if (!source.memory) files.add_model(source.path, loaded.data_files);
   for (const auto& [input, file] : find_input_files(loaded.model, options)) {
@@ -224,11 +227,12 @@ io::FilesRead files_read(const io::Source& source, const io::LoadedModel& loaded
   return files;
 }
 
-std::vector<Result> evaluate(const Model& model, const RunOptions& options, Strings& not_reached) {
+std::vector<NamedResult> evaluate(const Model& model, const Options& options,
+                                  Strings& not_reached) {
   Dump dump(model, options.dump);
   eval::Evaluator evaluator(model);
   if (!options.dump.empty()) evaluator.observer = std::bind_front(&Dump::see, &dump);
-  std::vector<Result> results;
+  std::vector<NamedResult> results;
   for (Datum& output : evaluator.run(gather_inputs(model, options))) {
     const Port& port = model.graph->ports()[results.size()];
     results.push_back({port.name, port.type, std::move(output)});
@@ -239,19 +243,19 @@ std::vector<Result> evaluate(const Model& model, const RunOptions& options, Stri
 
 }  // namespace
 
-RunReport run_model(const io::Source& source, const RunOptions& options) {
+report::RunResult run_file(const io::Source& source, const Options& options) {
   set_thread_count(options.threads);
   const io::LoadedModel loaded = io::load_model(source);
   const Model& model = loaded.model;
-  RunReport report;
-  const std::vector<Result> results =
+  report::RunResult report;
+  const std::vector<NamedResult> results =
       in_file(source.path, [&] { return evaluate(model, options, report.not_reached); });
   const std::vector<fs::path> files =
-      options.output_dir
-          ? write_results(results, model.graph->outputs().size(), *options.output_dir, options,
+      !options.output_dir.empty()
+          ? write_results(results, model.graph->outputs().size(), options.output_dir, options,
                           files_read(source, loaded, options))
           : std::vector<fs::path>(results.size());
-  for (const Result& result : results) {
+  for (const NamedResult& result : results) {
     report.values.push_back(
         {result.name, describe_datum(result.datum), files[report.values.size()], result.datum});
   }

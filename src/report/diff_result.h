@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "diff/difference.h"
+#include "diff/behaviour.h"
 #include "report/rewrite_result.h"
 
 namespace onnx_rewrite::report {
@@ -19,35 +19,9 @@ enum class DiffVerdict : uint8_t {
   NotCompared,
 };
 
-struct OutputComparison {
-  std::string name;
-  /// The largest error over the first model's largest magnitude; the worst of all runs.
-  double error = 0;
-  /// Empty if the output matches.
-  std::string difference = {};
-};
-
-/// The earliest pair of aligned values from which a difference runs through to an output.
-struct Divergence {
-  std::string before;
-  std::string after;
-  /// The producer in the first model.
-  std::string node;
-  std::string op;
-  double error = 0;
-  std::string difference = {};
-};
-
-struct Behaviour {
-  /// The input shapes of each run.
-  Strings runs = {};
-  std::vector<OutputComparison> outputs = {};
-  std::optional<Divergence> divergence = std::nullopt;
-  /// How the second model fails to stand in for the first, other than by its outputs' values.
-  Strings failures = {};
-  /// Why the runs settle nothing.
-  Strings doubts = {};
-};
+using diff::Behaviour;
+using diff::Divergence;
+using diff::OutputComparison;
 
 struct DiffResult {
   ModelFigures before;

@@ -9,6 +9,7 @@
 
 #include "ir/model.h"
 #include "report/rewrite_result.h"
+#include "shape/work.h"
 
 namespace onnx_rewrite::report {
 
@@ -39,13 +40,7 @@ struct TensorSummary {
   uint64_t bytes;
 };
 
-struct MultiplyAccumulates {
-  /// Absent if it depends on dynamic axes.
-  std::optional<int64_t> count = std::nullopt;
-  std::string expression = {};
-  /// Nodes that multiply and are left out: their sizes, or how often they run, depend on data.
-  size_t uncounted_nodes = 0;
-};
+using shape::MultiplyAccumulates;
 
 struct Inspection {
   ModelFigures figures;

@@ -67,9 +67,12 @@ Json card_of(const std::string& title, Strings notes, const diff::Excerpt& befor
   if (const std::string made = operators_in(after); made != operators && !made.empty()) {
     operators += (operators.empty() ? "" : " → ") + made;
   }
-  return {
-      {"title", printable(title)}, {"operators", printable(operators)}, {"notes", notes},
-      {"places", places},          {"before", page_data(before)},         {"after", page_data(after)}};
+  return {{"title", printable(title)},
+          {"operators", printable(operators)},
+          {"notes", notes},
+          {"places", places},
+          {"before", page_data(before)},
+          {"after", page_data(after)}};
 }
 
 Json card_of(const diff::Hunk& hunk) {

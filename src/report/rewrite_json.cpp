@@ -74,17 +74,17 @@ Json json_of(const verify::Report& report) {
           {"unequal_axes", report.unequal_names}};
 }
 
-Json json_of(const Problems& problems) {
+Json json_of(const Diagnostics& problems) {
   const auto text_or_null = [](const std::string& text) {
     return text.empty() ? Json() : Json(text);
   };
   Json list = Json::array();
-  for (const Problem& problem : problems) {
+  for (const Diagnostic& problem : problems) {
     list.push_back({{"kind", report::name_of(problem.kind)},
                     {"message", problem.message},
-                    {"node", text_or_null(problem.node)},
-                    {"operator", text_or_null(problem.op_type)},
-                    {"fix", problem.fix ? Json(*problem.fix) : Json()}});
+                    {"node", text_or_null(problem.node.name)},
+                    {"operator", text_or_null(problem.node.op_type)},
+                    {"fix", problem.fix ? Json(flags_of(*problem.fix)) : Json()}});
   }
   return list;
 }

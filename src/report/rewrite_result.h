@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "ir/model.h"
 #include "report/history.h"
 #include "report/problem.h"
 #include "verify/report.h"
@@ -21,6 +22,8 @@ struct ModelFigures {
   size_t nodes = 0;
   std::map<std::string, size_t> operators = {};
 };
+
+ModelFigures figures_of(const Model& model, const std::filesystem::path& path);
 
 /// A change of behaviour that was made on purpose.
 struct Repair {
@@ -72,7 +75,7 @@ struct RewriteResult {
   std::vector<std::string> warnings = {};
   /// The runtime of the target, if there is one, and what it still refuses.
   std::string runtime = {};
-  Problems problems = {};
+  Diagnostics problems = {};
   /// Absent if verification was turned off.
   std::optional<verify::Report> verification = std::nullopt;
   /// These two are filled only on request.

@@ -34,6 +34,8 @@ struct Rewrite {
   std::function<void(Graph&, Rewriter&)> on_graph = {};
   /// It starts once the others have nothing left to do, so it can't take apart what they match.
   bool is_late = false;
+  /// False if it reads or writes an operator that the evaluator cannot run.
+  bool is_verifiable = true;
 };
 
 /// One try of a rewrite that edited the model or came close.

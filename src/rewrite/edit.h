@@ -3,10 +3,12 @@
 #include <optional>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
 #include "ir/fact.h"
+#include "rewrite/node_builder.h"
 #include "rewrite/rewriter.h"
 
 namespace onnx_rewrite::rewrite {
@@ -30,25 +32,25 @@ struct Balance {
 ///
 /// A commit needs each replacement to have the type and shape of what it replaces, each new node
 /// to be valid at the model's opset, and the constants to fit the size budget.
-class Edit {
+class Edit : public NodeBuilder {
  public:
   Edit(Rewriter& rewriter, Node& root);
-  Edit(const Edit&) = delete;
-  Edit& operator=(const Edit&) = delete;
-  ~Edit();
+  ~Edit() override;
 
   Node& root() const { return root_; }
 
-  Value* constant(Tensor data);
-  Value* ints(const Ints& values) { return constant(Tensor::list(values)); }
-  Value* scalar(double value, DataType type);
+  using NodeBuilder::add;
+  Value* scalar(double value, DataType type) override;
 
   /// Gives a constant if all inputs are constant; 16-bit floats are then rounded only at the end of
   /// a chain. Parameters (see shape/parameters.h) go in `attributes` at every opset.
-  Value* add(const std::string& op_type, Values inputs, Attributes attributes = {});
+  Value* add(const std::string& op_type, Values inputs, Attributes attributes) override;
   /// Never folds.
   Node& add_node(const std::string& op_type, Values inputs, Attributes attributes, size_t outputs,
                  const std::string& domain = {});
+  /// An operator that ONNX does not define. Its domain is imported at `version` if it is not yet.
+  Value* add_external(const std::string& domain, int version, const std::string& op_type,
+                      Values inputs, Attributes attributes);
   /// A node like `model` over other inputs, with some attributes changed, or dropped if opaque.
   /// Parameters that are inputs carry over unless they are given.
   Node& add_like(const Node& model, Values inputs, const Attributes& changes = {});
@@ -64,7 +66,6 @@ class Edit {
   void allow_other_shapes() { checks_shapes_ = false; }
   /// Drops the new nodes that the substitutions don't need, so build nothing after it.
   const Balance& balance();
-  const std::vector<Node*>& new_nodes() const { return nodes_; }
   Outcome commit();
 
   /// Substitutes the root's outputs, and commits.
@@ -76,8 +77,6 @@ class Edit {
   Outcome amend(const std::function<void()>& mutate);
 
  private:
-  Node& create(const std::string& op_type, const Values& inputs, Attributes attributes,
-               size_t outputs, const std::string& domain);
   void move_parameters(const std::string& op_type, Values& inputs, Attributes& attributes);
   Value* fold_now(const std::string& op_type, const Values& inputs, Attributes attributes);
   Value* widened(Value* value);
@@ -91,11 +90,10 @@ class Edit {
 
   Rewriter& rewriter_;
   Node& root_;
-  std::vector<Node*> nodes_;
-  Values constants_;
   std::vector<std::pair<Value*, Value*>> substitutions_;
   /// Constants held in float32 on behalf of a narrower type.
   std::unordered_map<const Value*, DataType> narrow_types_;
+  std::unordered_set<const Node*> external_nodes_;
   std::optional<Balance> balance_;
   std::string_view refusal_;
   bool checks_shapes_ = true;

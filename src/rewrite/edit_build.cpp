@@ -8,11 +8,16 @@
 #include "ops/convert.h"
 #include "rewrite/edit.h"
 #include "rewrite/folding.h"
+#include "schema/schema.h"
 #include "shape/infer.h"
 #include "shape/parameters.h"
 
 namespace onnx_rewrite::rewrite {
 namespace {
+
+bool is_dropped(const Attribute& attribute) {
+  return std::holds_alternative<OpaqueAttribute>(attribute.value) && attribute.extras.empty();
+}
 
 bool is_half(DataType type) {
   return type == DataType::Float16 || type == DataType::Bfloat16;
@@ -46,18 +51,12 @@ void Edit::refuse(std::string_view reason) {
   if (refusal_.empty()) refusal_ = reason;
 }
 
-Value* Edit::constant(Tensor data) {
-  Value& value = root_.graph().add_constant({}, std::move(data));
-  shape::infer_constant(value);
-  return constants_.emplace_back(&value);
-}
-
 Value* Edit::scalar(double value, DataType type) {
   if (!is_float(type) && !is_integer(type) && type != DataType::Bool) {
     refuse("the type of an operand is unknown");
     type = DataType::Float;
   }
-  if (!is_half(type)) return constant(ops::convert(Tensor::scalar(value), type));
+  if (!is_half(type)) return NodeBuilder::scalar(value, type);
   Value* wide = constant(Tensor::scalar(static_cast<float>(value)));
   narrow_types_[wide] = type;
   return wide;
@@ -85,21 +84,18 @@ void Edit::move_parameters(const std::string& op_type, Values& inputs, Attribute
     }
     erase_attribute(attributes, moved.name);
   }
-  std::erase_if(attributes, [](const Attribute& attribute) {
-    return std::holds_alternative<OpaqueAttribute>(attribute.value) && attribute.extras.empty();
-  });
+  std::erase_if(attributes, is_dropped);
   while (!inputs.empty() && inputs.back() == nullptr) inputs.pop_back();
 }
 
-Node& Edit::create(const std::string& op_type, const Values& inputs, Attributes attributes,
-                   size_t outputs, const std::string& domain) {
-  Graph& graph = root_.graph();
-  Node& node = *nodes_.emplace_back(&graph.add_node(op_type, inputs, domain));
-  node.attributes = std::move(attributes);
-  node.origin = root_.origin;
-  for (size_t index = 0; index < outputs; ++index) graph.add_result(node);
-  shape::infer_node(node, rewriter_.model());
-  return node;
+Value* Edit::add_external(const std::string& domain, int version, const std::string& op_type,
+                          Values inputs, Attributes attributes) {
+  for (Value*& input : inputs) input = narrowed(input);
+  std::erase_if(attributes, is_dropped);
+  const int opset = root_.graph().opset(domain) != 0 ? 0 : version;
+  Node& node = create(op_type, inputs, std::move(attributes), 1, domain, opset);
+  external_nodes_.insert(&node);
+  return node.output();
 }
 
 Node& Edit::add_node(const std::string& op_type, Values inputs, Attributes attributes,
@@ -116,7 +112,8 @@ Node& Edit::add_like(const Node& model, Values inputs, const Attributes& changes
     refuse("a node with subgraphs can't be copied");
     attributes.clear();
   }
-  for (const shape::MovedAttribute& moved : shape::moved_attributes(model.op_type, model.opset)) {
+  for (const shape::MovedAttribute& moved :
+       shape::moved_attributes(operator_of(model), model.opset)) {
     inputs.resize(std::max(inputs.size(), moved.input + 1));
     if (inputs[moved.input] == nullptr) inputs[moved.input] = model.input(moved.input);
   }
@@ -125,6 +122,9 @@ Node& Edit::add_like(const Node& model, Values inputs, const Attributes& changes
   node.name = model.name;
   node.overload = model.overload;
   node.extras = model.extras;
+  if (schema::find_operator(model.op_type, model.opset, model.domain) == nullptr) {
+    external_nodes_.insert(&node);
+  }
   return node;
 }
 

@@ -6,6 +6,7 @@
 #include "ir/dim_equality.h"
 #include "rewrite/edit.h"
 #include "schema/schema.h"
+#include "shape/declared_types.h"
 
 namespace onnx_rewrite::rewrite {
 namespace {
@@ -109,7 +110,8 @@ void discard(Node& node) {
 
 }  // namespace
 
-Edit::Edit(Rewriter& rewriter, Node& root) : rewriter_(rewriter), root_(root) {}
+Edit::Edit(Rewriter& rewriter, Node& root)
+    : NodeBuilder(root, &rewriter.model()), rewriter_(rewriter), root_(root) {}
 
 Edit::~Edit() {
   for (Node* node : nodes_) discard(*node);
@@ -149,7 +151,8 @@ void Edit::share_constants() {
     if (&duplicate != value) duplicates[value] = &duplicate;
   }
   for (auto& [from, to] : substitutions_) {
-    if (const auto duplicate = duplicates.find(to); duplicate != duplicates.end()) to = duplicate->second;
+    if (const auto duplicate = duplicates.find(to); duplicate != duplicates.end())
+      to = duplicate->second;
   }
   std::erase_if(substitutions_, [](const auto& pair) { return pair.first == pair.second; });
 }
@@ -198,7 +201,10 @@ std::string_view Edit::find_objection() {
       return "the replacement reads the value that it replaces";
     }
   }
-  if (!std::ranges::all_of(nodes_, is_valid)) return "the replacement is not valid at this opset";
+  const auto is_allowed = [&](const Node* node) {
+    return external_nodes_.contains(node) || is_valid(node);
+  };
+  if (!std::ranges::all_of(nodes_, is_allowed)) return "the replacement is not valid at this opset";
   return rewriter_.veto ? rewriter_.veto(*this) : std::string_view();
 }
 
@@ -211,6 +217,10 @@ void Edit::pass_on_names() {
     to->extras = from->extras;
     if (checks_shapes_) to->declared = from->declared;
     Node* producer = to->producer();
+    // Nothing could infer it again.
+    if (external_nodes_.contains(producer) && fact_of(from).type != DataType::Undefined) {
+      to->declared = shape::type_of_fact(fact_of(from));
+    }
     if (producer != nullptr && producer->name.empty()) producer->name = root_.name;
   }
   for (Node* node : nodes_) {
@@ -241,6 +251,10 @@ Outcome Edit::commit() {
     entry.replacements.push_back({from->id(), to->id()});
   }
   for (Node* node : nodes_) {
+    if (external_nodes_.contains(node)) {
+      node->graph().opsets().try_emplace(node->domain, node->opset);
+      rewriter_.model().graph->opsets().try_emplace(node->domain, node->opset);
+    }
     entry.added_nodes.push_back(node->id());
     rewriter_.saved_bytes_ -= stored_bytes(*node);
     rewriter_.added_nodes_.push_back(node);

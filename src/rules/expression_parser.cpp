@@ -17,6 +17,17 @@ constexpr std::array<std::array<std::string_view, 6>, 5> kInfix = {
 constexpr size_t kComparisonLevel = 2;
 constexpr size_t kSumLevel = 3;
 
+/// Definitions that use each other twice would otherwise double the work with each line.
+constexpr size_t kMaxDefinitionSize = 2000;
+
+size_t expanded_size(const Expression& expression) {
+  size_t size = 1 + (expression.definition ? expression.definition->size : 0);
+  for (const Expression& operand : expression.operands) size += expanded_size(operand);
+  for (const NamedExpression& attribute : expression.attributes)
+    size += expanded_size(attribute.value);
+  return size;
+}
+
 Expression operation(const Token& token, std::string_view name, Expression first) {
   Expression result = {Kind::Function, token.location, std::string(name)};
   result.operands.push_back(std::move(first));
@@ -112,6 +123,10 @@ void ExpressionParser::parse_call(Expression& call, bool is_operator) {
   if (!has_attributes && !tokens_.at("(")) return;
   if (is_operator) {
     call.kind = Kind::Operator;
+    if (externals.contains(call.text)) {
+      call.external = externals[call.text];
+      call.text = call.external->full_name();
+    }
   } else {
     call.kind = has_attributes || nodes_.contains(call.text) ? Kind::Like : Kind::Function;
   }
@@ -127,22 +142,55 @@ void ExpressionParser::forget_names() {
   nodes_.clear();
 }
 
-void ExpressionParser::bind(const Pattern& pattern) {
+void ExpressionParser::bind(Pattern& pattern) {
   if (!pattern.name.empty()) bound_.insert(pattern.name);
   if (!pattern.name.empty() && pattern.kind != Pattern::Kind::Capture) nodes_.insert(pattern.name);
-  for (const NamedExpression& attribute : pattern.attributes) {
-    if (attribute.value.kind == Kind::Name) bound_.insert(attribute.value.text);
-    check_names(attribute.value);
+  for (auto& [attribute, value] : pattern.attributes) {
+    const bool is_type = format >= 2 && data_type_named(value.text);
+    if (value.kind == Kind::Name && !is_type) bound_.insert(value.text);
+    check_names(value);
   }
-  for (const Pattern& operand : pattern.operands) bind(operand);
+  for (Pattern& operand : pattern.operands) bind(operand);
 }
 
-void ExpressionParser::check_names(const Expression& expression) {
-  for (const Expression& operand : expression.operands) check_names(operand);
-  for (const NamedExpression& attribute : expression.attributes) check_names(attribute.value);
+void ExpressionParser::parse_definition() {
+  const Token& name = tokens_.peek();
+  if (name.is_capitalised()) tokens_.expected("a name that is not capitalised");
+  tokens_.expect_name("a name");
+  Definition definition;
+  if (tokens_.accept("(")) {
+    tokens_.expect_items(
+        ")", [&] { bind(definition.parameters.emplace_back(tokens_.expect_name("a name"))); });
+  }
+  tokens_.expect("=");
+  definition.body = parse();
+  check_names(definition.body);
+  definition.size = expanded_size(definition.body);
+  if (definition.size > kMaxDefinitionSize) fail_at(name.location, "this definition is too large");
+  definitions_[std::string(name.text)] = std::make_shared<Definition>(std::move(definition));
+}
+
+void ExpressionParser::check_names(Expression& expression) {
+  for (Expression& operand : expression.operands) check_names(operand);
+  for (NamedExpression& attribute : expression.attributes) check_names(attribute.value);
   const std::string& name = expression.text;
   const Location& location = expression.location;
+  const auto expect_arity = [&](size_t arity) {
+    if (arity == expression.operands.size()) return;
+    fail_at(location, fmt::format("\"{}\" takes {} argument{}, not {}", name, arity,
+                                  arity == 1 ? "" : "s", expression.operands.size()));
+  };
   if (expression.kind == Kind::Binding) bound_.insert(name);
+  // The file's own names come first, so that no word of a later release can change its meaning.
+  const bool is_free = expression.kind == Kind::Name && !bound_.contains(name);
+  if ((is_free || expression.kind == Kind::Function) && definitions_.contains(name)) {
+    expression.kind = Kind::Defined;
+    expression.definition = definitions_[name];
+    expect_arity(expression.definition->parameters.size());
+  } else if (const auto type = is_free ? data_type_named(name) : std::nullopt) {
+    expression.kind = Kind::Integer;
+    expression.integer = static_cast<int64_t>(*type);
+  }
   if (expression.kind == Kind::Name && name != "none" && !bound_.contains(name)) {
     fail_at(location, fmt::format(R"("{}" is not bound by the pattern or by a "let")", name));
   }
@@ -152,10 +200,7 @@ void ExpressionParser::check_names(const Expression& expression) {
   if (expression.kind != Kind::Function) return;
   const BuiltinFunction* function = find_function(name);
   if (function == nullptr) fail_at(location, fmt::format("there is no function \"{}\"", name));
-  if (function->arity != expression.operands.size()) {
-    fail_at(location, fmt::format("\"{}\" takes {} argument{}, not {}", name, function->arity,
-                                  function->arity == 1 ? "" : "s", expression.operands.size()));
-  }
+  expect_arity(function->arity);
 }
 
 }  // namespace onnx_rewrite::rules

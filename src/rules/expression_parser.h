@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <set>
 #include <string>
 
@@ -19,8 +20,17 @@ class ExpressionParser {
   void forget_names();
   void bind(const std::string& name) { bound_.insert(name); }
   /// Binds what the pattern captures.
-  void bind(const Pattern& pattern);
-  void check_names(const Expression& expression);
+  void bind(Pattern& pattern);
+  /// Also turns the names of types and of definitions into what they stand for.
+  void check_names(Expression& expression);
+
+  /// What follows the word `define`.
+  void parse_definition();
+
+  /// The file's format. From 2 on, a pattern's attribute cannot be captured under a type's name.
+  int64_t format = 1;
+  /// By the name that the file gives them.
+  std::map<std::string, External> externals;
 
  private:
   Expression parse_infix(size_t level);
@@ -33,6 +43,7 @@ class ExpressionParser {
   std::set<std::string> bound_;
   /// The bound names that stand for nodes.
   std::set<std::string> nodes_;
+  std::map<std::string, std::shared_ptr<const Definition>> definitions_;
 };
 
 }  // namespace onnx_rewrite::rules

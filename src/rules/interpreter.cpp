@@ -106,6 +106,15 @@ Item Interpreter::call_function(const Expression& call) {
   }
 }
 
+Item Interpreter::call_definition(const Expression& call) {
+  Bindings arguments;
+  for (const std::string& parameter : call.definition->parameters) {
+    Item argument = evaluate(call.operands[arguments.size()]);
+    arguments.emplace_back(parameter, std::move(argument));
+  }
+  return Interpreter(arguments, edit_, folds_).evaluate(call.definition->body);
+}
+
 Item Interpreter::build_node(const Expression& call) {
   const Node* model = nullptr;
   if (call.kind == Expression::Kind::Like) {
@@ -114,7 +123,7 @@ Item Interpreter::build_node(const Expression& call) {
     model = (*bound->as<Value*>())->producer();
     if (model == nullptr) return Unknown();
   }
-  const std::string& op_type = model != nullptr ? model->op_type : call.text;
+  const std::string op_type = model != nullptr ? operator_of(*model) : call.text;
   const int opset = edit_.root().graph().opset();
 
   const Items operands = evaluate_operands(call);
@@ -140,11 +149,16 @@ Item Interpreter::build_node(const Expression& call) {
       return Unknown();
     }
   }
+  if (const auto& external = call.external) {
+    return edit_.add_external(external->domain, external->version, external->op_type, inputs,
+                              attributes);
+  }
   if (model != nullptr) {
     const auto is_fixed = [](const Value* input) {
       return input != nullptr && input->is_constant();
     };
-    const bool is_plain = model->attributes.empty() && attributes.empty() && moved.empty();
+    const bool is_plain = model->attributes.empty() && attributes.empty() && moved.empty() &&
+                          schema::find_operator(op_type, opset) != nullptr;
     if (is_plain && std::ranges::all_of(inputs, is_fixed)) return edit_.add(op_type, inputs);
     return edit_.add_like(*model, inputs, attributes).output();
   }
@@ -171,6 +185,8 @@ Item Interpreter::evaluate(const Expression& expression) {
     }
     case Expression::Kind::Function:
       return call_function(expression);
+    case Expression::Kind::Defined:
+      return call_definition(expression);
     case Expression::Kind::Binding: {
       Item item = evaluate(expression.operands[0]);
       bindings_.emplace_back(expression.text, item);

@@ -4,7 +4,6 @@
 #include <utility>
 #include <vector>
 
-#include "rewrite/edit.h"
 #include "rules/item.h"
 #include "rules/rule.h"
 
@@ -30,6 +29,7 @@ class Interpreter {
  private:
   Items evaluate_operands(const Expression& expression);
   Item call_function(const Expression& call);
+  Item call_definition(const Expression& call);
   Item build_node(const Expression& call);
 
   Bindings& bindings_;

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <unordered_set>
 
@@ -28,7 +27,7 @@ bool matches_literal(const Pattern& pattern, const Value& value) {
 }
 
 const schema::Operator* schema_of(const Node& node) {
-  return schema::find_operator(node.op_type, node.opset);
+  return schema::find_operator(node.op_type, node.opset, node.domain);
 }
 
 Item parameter_of(const Node& node, std::string_view name) {
@@ -58,7 +57,7 @@ bool has_unmentioned_parameters(const Pattern& pattern, const Node& node) {
     if (!schema::is_at_default(schema_of(node), attribute)) return true;
   }
   return std::ranges::any_of(
-      shape::moved_attributes(node.op_type, node.opset), [&](const auto& moved) {
+      shape::moved_attributes(operator_of(node), node.opset), [&](const auto& moved) {
         return node.input(moved.input) != nullptr && !is_mentioned(moved.name);
       });
 }
@@ -66,7 +65,7 @@ bool has_unmentioned_parameters(const Pattern& pattern, const Node& node) {
 /// The inputs that are not parameters.
 Values operands_of(const Node& node) {
   Values operands = node.inputs();
-  const auto moved = shape::moved_attributes(node.op_type, node.opset);
+  const auto moved = shape::moved_attributes(operator_of(node), node.opset);
   if (!moved.empty()) operands.resize(std::min(operands.size(), moved.front().input));
   while (!operands.empty() && operands.back() == nullptr) operands.pop_back();
   return operands;
@@ -95,8 +94,10 @@ bool is_training(const Node& node) {
 /// whichever of its results is at hand.
 bool is_kind_of(const Pattern& pattern, const Value& result) {
   const Node& node = *result.producer();
-  if (!node.domain.empty()) return false;
-  const bool is_named = std::ranges::count(pattern.op_types, node.op_type) > 0;
+  if (!node.domain.empty() && pattern.externals.empty()) return false;
+  const bool is_named = node.domain.empty()
+                            ? std::ranges::count(pattern.op_types, node.op_type) > 0
+                            : std::ranges::count(pattern.op_types, operator_of(node)) > 0;
   if (pattern.allows_other_operands) return is_named || pattern.op_types.front() == kAnyOperator;
   return is_named && result.index() == pattern.output && !is_training(node);
 }
@@ -110,7 +111,7 @@ class Matcher {
   Outcome run() {
     for (Value* output : root_.outputs()) {
       if (output == nullptr || output->uses().empty()) continue;
-      if (match(rule_.pattern, output, [&] { return rewrite(*output); })) break;
+      if (match(rule_.pattern, output, [&] { return replace(*output); })) break;
     }
     return outcome_;
   }
@@ -181,7 +182,8 @@ class Matcher {
     Values operands = operands_of(*node);
     if (match_operands(pattern, 0, *node, operands, with_attributes)) return true;
 
-    if (operands.size() != 2 || operands[0] == operands[1] || !commutes(*node)) return false;
+    if (operands.size() != 2 || operands[0] == operands[1] || !rewrite::commutes(*node))
+      return false;
     std::swap(operands[0], operands[1]);
     return match_operands(pattern, 0, *node, operands, with_attributes);
   }
@@ -248,7 +250,7 @@ class Matcher {
 
   /// Whether the edit would leave a matched node for other users, and so compute it twice.
   bool duplicates_work(Edit& edit) const {
-    const Balance& balance = edit.balance();
+    const rewrite::Balance& balance = edit.balance();
     if (balance.added_nodes == 0) return false;
     std::unordered_set<const Node*> accounted(balance.freed_nodes.begin(),
                                               balance.freed_nodes.end());
@@ -285,7 +287,7 @@ class Matcher {
     return true;
   }
 
-  bool rewrite(Value& replaced) {
+  bool replace(Value& replaced) {
     Edit edit(rewriter_, root_);
     Bindings bindings = bindings_;
     if (!take_steps(bindings, edit)) return false;
@@ -329,7 +331,8 @@ Rewrite as_rewrite(Rule rule) {
   Rewrite rewrite = {.name = rule.name,
                      .exactness = rule.exactness.value_or(Exactness::Inexact),
                      .description = rule.description,
-                     .is_late = rule.is_late};
+                     .is_late = rule.is_late,
+                     .is_verifiable = is_verifiable(rule)};
   rewrite.roots = roots_of(rule.pattern);
   const auto kept = std::make_shared<const Rule>(std::move(rule));
   rewrite.at_node = [kept](Node& node, Rewriter& rewriter) {

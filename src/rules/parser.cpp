@@ -5,12 +5,12 @@
 #include <fstream>
 #include <iterator>
 
-#include "support/file_error.h"
+#include "support/error.h"
 
 namespace onnx_rewrite::rules {
 namespace {
 
-constexpr int64_t kFormatVersion = 1;
+constexpr int64_t kNewestFormat = 2;
 constexpr int kDefaultExampleOpset = 17;
 /// Definitions that use each other twice would otherwise double the size with each line.
 constexpr size_t kMaxPatternSize = 500;
@@ -45,11 +45,14 @@ void allow_the_rest(Pattern& pattern) {
 
 void RuleParser::parse_format(std::string_view kind_of_file) {
   if (!tokens_.accept("format")) {
-    tokens_.expected(fmt::format("\"format 1\" at the start of a {} file", kind_of_file));
+    tokens_.expected(
+        fmt::format("\"format {}\" at the start of a {} file", kNewestFormat, kind_of_file));
   }
   const Location location = tokens_.peek().location;
-  if (const int64_t version = tokens_.expect_integer(); version != kFormatVersion) {
-    fail_at(location, fmt::format("this release reads format {}, not {}", kFormatVersion, version));
+  const int64_t format = expressions_.format = tokens_.expect_integer();
+  if (format < 1 || format > kNewestFormat) {
+    fail_at(location,
+            fmt::format("this release reads formats 1 to {}, not {}", kNewestFormat, format));
   }
 }
 
@@ -64,6 +67,10 @@ bool RuleParser::parse_statement(std::vector<Rule>& rules) {
     const std::string name = tokens_.expect_name("a name");
     tokens_.expect("=");
     definitions_[name] = parse_pattern();
+  } else if (tokens_.accept("define")) {
+    expressions_.parse_definition();
+  } else if (tokens_.accept("external")) {
+    parse_external();
   } else if (tokens_.at("rule") || tokens_.at("late") || tokens_.at("exact") ||
              tokens_.at("inexact")) {
     rules.push_back(parse_rule());
@@ -71,6 +78,38 @@ bool RuleParser::parse_statement(std::vector<Rule>& rules) {
     return false;
   }
   return true;
+}
+
+void RuleParser::parse_external() {
+  if (!tokens_.peek().is_capitalised()) tokens_.expected("a capitalised name");
+  const std::string name = tokens_.expect_name("a name");
+  External external = {"", name};
+  if (tokens_.accept("=")) {
+    const Token& quoted = tokens_.peek();
+    if (quoted.kind != Token::Kind::Text || quoted.text.ends_with(R"(:")") ||
+        quoted.text.size() == 2) {
+      tokens_.expected(R"("DOMAIN::OPERATOR" or "OPERATOR", in quotes)");
+    }
+    const std::string_view text = tokens_.next().text.substr(1, quoted.text.size() - 2);
+    const size_t cut = text.find("::");
+    external.op_type = cut == std::string_view::npos ? text : text.substr(cut + 2);
+    if (cut != std::string_view::npos && !text.starts_with("ai.onnx::"))
+      external.domain = text.substr(0, cut);
+  }
+  if (tokens_.accept("version")) {
+    const Location location = tokens_.peek().location;
+    const int64_t version = tokens_.expect_integer();
+    if (version < 1 || !std::in_range<int>(version))
+      fail_at(location, "expected a version of at least 1");
+    external.version = static_cast<int>(version);
+  }
+  expressions_.externals[name] = std::move(external);
+}
+
+Strings RuleParser::operators_named(const std::string& name) const {
+  if (operator_sets_.contains(name)) return operator_sets_.at(name);
+  if (expressions_.externals.contains(name)) return {expressions_.externals.at(name).full_name()};
+  return {name};
 }
 
 Rule RuleParser::parse_limit() {
@@ -144,8 +183,9 @@ Example RuleParser::parse_example() {
   if (!example.fires) return example;
   tokens_.expect("=>");
   if (tokens_.accept("nothing")) return example;
-  example.result.push_back(tokens_.expect_name("an operator"));
-  while (tokens_.accept(",")) example.result.push_back(tokens_.expect_name("an operator"));
+  while (example.result.empty() || tokens_.accept(",")) {
+    example.result.push_back(operators_named(tokens_.expect_name("an operator")).front());
+  }
   return example;
 }
 
@@ -173,8 +213,7 @@ Strings RuleParser::parse_operator_names() {
   while (names.empty() || tokens_.accept("|")) {
     if (!tokens_.peek().is_capitalised()) tokens_.expected("an operator");
     const std::string name = tokens_.expect_name("an operator");
-    const auto set = operator_sets_.find(name);
-    for (const std::string& member : set != operator_sets_.end() ? set->second : Strings{name}) {
+    for (const std::string& member : operators_named(name)) {
       if (std::ranges::count(names, member) == 0) names.push_back(member);
     }
   }
@@ -236,6 +275,10 @@ Pattern RuleParser::parse_unnamed_pattern() {
 void RuleParser::parse_operator_pattern(Pattern& pattern) {
   pattern.kind = Pattern::Kind::Operator;
   pattern.op_types = parse_operator_names();
+  for (const auto& [name, external] : expressions_.externals) {
+    if (std::ranges::count(pattern.op_types, external.full_name()) > 0)
+      pattern.externals.push_back(external);
+  }
   if (tokens_.accept("<")) {
     tokens_.expect_items(">", [&] {
       if (tokens_.accept("...")) {
@@ -255,7 +298,7 @@ std::string read_text_file(const std::filesystem::path& path, std::string_view k
   if (!stream || std::filesystem::is_directory(path)) {
     const int code = stream ? EISDIR : errno;
     throw FileError(path, code,
-                        fmt::format("{}: cannot read this {} file", path.string(), kind_of_file));
+                    fmt::format("{}: cannot read this {} file", path.string(), kind_of_file));
   }
   return {std::istreambuf_iterator<char>(stream), {}};
 }
@@ -266,7 +309,8 @@ std::vector<Rule> parse_rules(std::string_view text, const std::string& file) {
   parser.parse_format("rule");
   std::vector<Rule> rules;
   while (tokens.peek().kind != Token::Kind::End) {
-    if (!parser.parse_statement(rules)) tokens.expected(R"("rule", "pattern" or "operators")");
+    if (!parser.parse_statement(rules))
+      tokens.expected(R"("rule", "pattern", "define", "operators" or "external")");
   }
   return rules;
 }

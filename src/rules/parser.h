@@ -24,6 +24,9 @@ class RuleParser {
   Strings parse_operator_names();
 
  private:
+  void parse_external();
+  /// What an operator's name or a set's stands for.
+  Strings operators_named(const std::string& name) const;
   Rule parse_rule();
   Expression parse_checked_expression();
   Clause parse_step();

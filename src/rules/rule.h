@@ -11,8 +11,16 @@
 #include <vector>
 
 #include "rewrite/driver.h"
+#include "rewrite/edit.h"
 
 namespace onnx_rewrite::rules {
+
+using rewrite::declined;
+using rewrite::Edit;
+using rewrite::Exactness;
+using rewrite::Outcome;
+using rewrite::Rewrite;
+using rewrite::Rewriter;
 
 struct Location {
   std::shared_ptr<const std::string> file;
@@ -23,7 +31,19 @@ struct Location {
 /// Throws Error as "FILE:LINE:COLUMN: message".
 [[noreturn]] void fail_at(const Location& location, std::string_view message);
 
+/// An operator that an `external` statement declares.
+struct External {
+  std::string domain;
+  std::string op_type;
+  /// At which its domain is imported, if a rule brings it into a model.
+  int version = 1;
+
+  /// As operator_of spells it.
+  std::string full_name() const { return domain.empty() ? op_type : domain + "." + op_type; }
+};
+
 struct NamedExpression;
+struct Definition;
 
 struct Expression {
   enum class Kind : uint8_t {
@@ -34,7 +54,9 @@ struct Expression {
     List,
     /// A function, or an infix or prefix operation that `text` spells.
     Function,
-    /// An ONNX operator.
+    /// A named expression.
+    Defined,
+    /// An operator of ONNX, or an external one.
     Operator,
     /// A node like the one that the pattern bound to `text`.
     Like,
@@ -51,11 +73,21 @@ struct Expression {
   std::vector<NamedExpression> attributes;
   /// As an operand: `list...` stands for its items.
   bool spread = false;
+  std::optional<External> external = std::nullopt;
+  std::shared_ptr<const Definition> definition = nullptr;
 };
 
 struct NamedExpression {
   std::string name;
   Expression value;
+};
+
+/// `define name(parameters) = body`. The body sees its parameters and no other names.
+struct Definition {
+  Strings parameters;
+  Expression body;
+  /// Its parts, with those of the definitions that it uses.
+  size_t size = 0;
 };
 
 struct Pattern {
@@ -72,7 +104,9 @@ struct Pattern {
   double literal = 0;
   bool is_approximate = false;
 
+  /// As operator_of spells them.
   Strings op_types = {};
+  std::vector<External> externals = {};
   /// A name captures the attribute; anything else must equal it.
   std::vector<NamedExpression> attributes = {};
   bool allows_other_attributes = false;
@@ -131,6 +165,9 @@ std::vector<Rule> parse_rules(std::string_view text, const std::string& file);
 /// Throws likewise if the standard has no such operator or attribute, in any opset.
 void check_against_standard(const Rule& rule);
 void expect_standard_operator(const std::string& op_type, const Location& location);
+
+/// Whether the evaluator runs every external operator that the rule reads or writes.
+bool is_verifiable(const Rule& rule);
 
 /// In a limit, this stands for every operator of the default domain.
 constexpr std::string_view kAnyOperator = "Any";

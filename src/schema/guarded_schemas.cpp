@@ -7,8 +7,8 @@
 
 #include "io/proto.h"
 #include "ir/error.h"
-#include "schema/libonnx_schema.h"
 #include "schema/libonnx_guards.h"
+#include "schema/libonnx_schema.h"
 
 namespace onnx_rewrite::schema {
 namespace {

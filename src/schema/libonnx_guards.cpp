@@ -44,7 +44,7 @@ bool is_scalar_zero(const Tensor& tensor) {
 }  // namespace
 
 std::optional<std::string> find_unsafe_attribute(std::string_view name,
-                                                  std::span<const int64_t> values, size_t outputs) {
+                                                 std::span<const int64_t> values, size_t outputs) {
   for (const int64_t value : values) {
     if (is_safe(name, value, outputs)) continue;
     return fmt::format("attribute \"{}\" may not be {}", name, value);

@@ -13,7 +13,7 @@ std::optional<std::string> why_unsafe_for_libonnx(const Node& node);
 
 // Its parts, for a node that is not in the IR.
 std::optional<std::string> find_unsafe_attribute(std::string_view name,
-                                                  std::span<const int64_t> values, size_t outputs);
+                                                 std::span<const int64_t> values, size_t outputs);
 bool may_have_unsafe_operand(std::string_view op_type);
 std::optional<std::string> find_unsafe_operand(std::string_view op_type, const Tensor& second);
 

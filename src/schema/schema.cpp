@@ -11,8 +11,8 @@
 #include "io/proto.h"
 #include "ir/error.h"
 #include "schema/catalog.h"
-#include "schema/libonnx_schema.h"
 #include "schema/libonnx_guards.h"
+#include "schema/libonnx_schema.h"
 
 // libonnx's registry builds all of its schemas at once, which takes longer than rewriting a small
 // model does. So we call the functions that build single ones.

@@ -57,7 +57,7 @@ bool evaluate(const Node& node, const Model& model, Facts& results) {
 
 Facts infer_results(const Node& node, const Model& model) {
   if (node.is_sink() || node.has_attribute_reference()) return {};
-  if (const Function* function = model.function_called_by(node)) {
+  if (const Function* function = model.functions.called_by(node)) {
     return infer_call(node, *function, model);
   }
   if (!node.subgraphs().empty()) return infer_control_flow(node, model);
@@ -92,7 +92,7 @@ void add_after_callees(const Function& function, const Model& model,
   if (!seen.insert(&function).second) return;
   for_each_graph(*function.body, [&](const Graph& graph) {
     for (const Node* node : graph.nodes()) {
-      if (const Function* callee = model.function_called_by(*node)) {
+      if (const Function* callee = model.functions.called_by(*node)) {
         add_after_callees(*callee, model, seen, callees_first);
       }
     }
@@ -158,7 +158,7 @@ void for_each_root(const Model& model, const Assumptions& assumptions,
   std::map<const Function*, std::vector<const Node*>> calls;
   const auto note_calls = [&](const Graph& graph) {
     for (const Node* node : graph.nodes()) {
-      if (const Function* callee = model.function_called_by(*node)) calls[callee].push_back(node);
+      if (const Function* callee = model.functions.called_by(*node)) calls[callee].push_back(node);
     }
   };
   for_each_graph(*model.graph, note_calls);

@@ -105,7 +105,8 @@ Facts slide(const Node& node, const Dims& kernel, const std::optional<Dim>& chan
   const auto windows = windows_of(node, kernel);
   if (!windows) return {};
   Dims dims = {(*data.dims)[0], channels.value_or((*data.dims)[1])};
-  for (const SymbolicWindow& window : *windows) dims.push_back(slid_size(node, window, dims.size()));
+  for (const SymbolicWindow& window : *windows)
+    dims.push_back(slid_size(node, window, dims.size()));
   return {{node.is("ConvInteger") ? DataType::Int32 : data.type, dims}, {DataType::Int64, dims}};
 }
 

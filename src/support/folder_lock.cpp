@@ -8,8 +8,8 @@
 #include <chrono>
 #include <thread>
 
+#include "support/error.h"
 #include "support/interrupts.h"
-#include "ir/error.h"
 
 namespace onnx_rewrite {
 

@@ -5,7 +5,7 @@
 #include <csignal>
 #include <mutex>
 
-#include "ir/error.h"
+#include "support/error.h"
 
 namespace onnx_rewrite {
 namespace {

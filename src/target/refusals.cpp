@@ -28,7 +28,7 @@ const Value* data_of(const Node& node) {
 
 std::optional<std::string> find_missing_operator(const Target& target, const Node& node,
                                                  const Model& model) {
-  if (model.function_called_by(node) != nullptr) {
+  if (model.functions.called_by(node) != nullptr) {
     if (target.needs.contains(Need::NoFunctions)) return "it cannot call a model's own functions";
     return std::nullopt;
   }

@@ -12,8 +12,8 @@
 #include <string_view>
 #include <vector>
 
-#include "support/embedded_file.h"
 #include "rules/rule.h"
+#include "support/embedded_file.h"
 
 namespace onnx_rewrite::target {
 
@@ -89,6 +89,10 @@ std::string read_target(const std::string& name_or_file);
 /// Throws Error with the file, line and column of the first mistake.
 Target parse_target(std::string_view text, const std::string& name);
 Target load_target(const std::string& name_or_file);
+/// Null for the empty name.
+inline std::unique_ptr<Target> load_target_if_named(const std::string& name_or_file) {
+  return name_or_file.empty() ? nullptr : std::make_unique<Target>(load_target(name_or_file));
+}
 
 /// The reasons why the runtime would refuse or misrun a node whose facts are current.
 Strings refusals_of(const Target& target, Node& node, rewrite::Rewriter& rewriter);

@@ -17,7 +17,7 @@ bool same_attribute(const Attribute& a, const Attribute& b) {
 }
 
 Attributes attributes_seen(const Node& node, const Model& model) {
-  const Function* function = model.function_called_by(node);
+  const Function* function = model.functions.called_by(node);
   return function != nullptr ? attributes_of_call(node, *function) : node.attributes;
 }
 
@@ -38,13 +38,13 @@ bool same_signature(const Graph* a, const Graph* b) {
 }  // namespace
 
 std::vector<const Graph*> bodies_of(const Node& node, const Model& model) {
-  if (const Function* function = model.function_called_by(node)) return {function->body.get()};
+  if (const Function* function = model.functions.called_by(node)) return {function->body.get()};
   const std::vector<Graph*> subgraphs = node.subgraphs();
   return {subgraphs.begin(), subgraphs.end()};
 }
 
 const Node* find_counterpart(const Node& node, const Model& original, const Model& rewritten,
-                      const Pairing& pairing) {
+                             const Pairing& pairing) {
   const auto are_paired = [&](const Value* before, const Value* after) {
     if (before == nullptr || after == nullptr) return before == after;
     const std::vector<const Value*> replacements_of = pairing.replacements_of(*before);

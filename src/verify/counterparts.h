@@ -11,6 +11,6 @@ std::vector<const Graph*> bodies_of(const Node& node, const Model& model);
 /// The rewritten model's node that does what `node` does, to inputs that the journal pairs with its
 /// own; null if there is none. The contents of their bodies may differ.
 const Node* find_counterpart(const Node& node, const Model& original, const Model& rewritten,
-                      const Pairing& pairing);
+                             const Pairing& pairing);
 
 }  // namespace onnx_rewrite::verify

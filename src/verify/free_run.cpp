@@ -1,8 +1,8 @@
 #include "verify/free_run.h"
 
-#include "verify/lock_step.h"
 #include "verify/compare/tally.h"
 #include "verify/inputs/trials.h"
+#include "verify/lock_step.h"
 
 namespace onnx_rewrite::verify {
 

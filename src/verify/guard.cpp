@@ -140,6 +140,7 @@ class Guard {
   std::optional<std::string> difference_after(size_t count, const Fault& fault) {
     Constraints constraints = constraints_;
     constraints.max_edits = count;
+    constraints.is_replay = true;
     Model model = clone(original_);
     const Journal journal = rewrite_(model, constraints);
     const std::optional<Fault> again = verifier_.recheck(fault, model, journal);

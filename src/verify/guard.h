@@ -19,6 +19,8 @@ struct Constraints {
   /// No edit at the nodes of these origins may round otherwise.
   std::set<Id> exact_origins = {};
   size_t max_edits = std::numeric_limits<size_t>::max();
+  /// The edits were made before, and are only being searched for the wrong one.
+  bool is_replay = false;
 };
 
 /// Edits the model. It must be deterministic, since a wrong edit is found by replaying a prefix.

@@ -7,10 +7,10 @@
 #include "eval/evaluator.h"
 #include "ir/clone.h"
 #include "ir/error.h"
-#include "verify/stub.h"
-#include "verify/operator_runner.h"
 #include "verify/compare/overflow.h"
 #include "verify/counterparts.h"
+#include "verify/operator_runner.h"
+#include "verify/stub.h"
 
 namespace onnx_rewrite::verify {
 namespace {
@@ -107,7 +107,9 @@ class LockStep {
   RunRecord record;
 
  private:
-  std::unordered_map<Id, HeldValue>& table(Side side) { return tables_.at(static_cast<size_t>(side)); }
+  std::unordered_map<Id, HeldValue>& table(Side side) {
+    return tables_.at(static_cast<size_t>(side));
+  }
 
   void bind(Side side, const Graph* graph, const Data& arguments) {
     for (size_t index = 0; graph != nullptr && index < graph->inputs().size(); ++index) {
@@ -144,13 +146,15 @@ class LockStep {
       results.assign(node.outputs().size(), {{}, HeldValue::State::BeyondLimits, error.what()});
     } catch (const Error& error) {
       if (side == Side::Original && guess_.empty()) throw NodeFailure(error, node);
-      results.assign(node.outputs().size(), side == Side::Original
-                                                ? HeldValue{{}, HeldValue::State::BeyondLimits, guess_}
-                                                : HeldValue{{}, HeldValue::State::Failed, error.what()});
+      results.assign(node.outputs().size(),
+                     side == Side::Original
+                         ? HeldValue{{}, HeldValue::State::BeyondLimits, guess_}
+                         : HeldValue{{}, HeldValue::State::Failed, error.what()});
     }
     results.resize(node.outputs().size());
     for (size_t index = 0; index < results.size(); ++index) {
-      if (const Value* output = step.counterpart != nullptr ? step.counterpart->output(index) : nullptr) {
+      if (const Value* output =
+              step.counterpart != nullptr ? step.counterpart->output(index) : nullptr) {
         table(Side::Rewritten)[output->id()] = results[index];
       }
       if (const Value* output = node.output(index)) {
@@ -166,7 +170,7 @@ class LockStep {
       step.node = &bound.emplace(with_attributes_of(frame, *step.node));
     }
     const Node& node = *step.node;
-    if (const Function* function = planner_.model(side).function_called_by(node)) {
+    if (const Function* function = planner_.model(side).functions.called_by(node)) {
       if (frame.depth > kMaxCallDepth) unsupported(node, "calls are nested too deeply");
       return run_body(step, side, *function->body, inputs,
                       {attributes_of_call(node, *function), frame.depth + 1});
@@ -261,7 +265,8 @@ class LockStep {
     if (step.counterpart == nullptr) return planner_.plan(&body, nullptr);
     const std::vector<const Graph*> bodies = bodies_of(*step.node, planner_.model(side));
     const auto index = static_cast<size_t>(std::ranges::find(bodies, &body) - bodies.begin());
-    const std::vector<const Graph*> others = bodies_of(*step.counterpart, planner_.model(Side::Rewritten));
+    const std::vector<const Graph*> others =
+        bodies_of(*step.counterpart, planner_.model(Side::Rewritten));
     if (others.size() != bodies.size()) unsupported(*step.node, "its body is left to its caller");
     return planner_.plan(&body, others[index]);
   }
@@ -368,11 +373,14 @@ RunRecord run_in_lock_step(Planner& planner, const Data& inputs, const RunSettin
   LockStep run(planner, inputs, settings);
   const Slots outputs = run.execute(plan, inputs, {}, settings.complete);
   if (settings.complete && !run.record.stubbed) {
-    const auto is_missing = [](const HeldValue& slot) { return slot.state != HeldValue::State::Known; };
+    const auto is_missing = [](const HeldValue& slot) {
+      return slot.state != HeldValue::State::Known;
+    };
     if (const auto missing = std::ranges::find_if(outputs, is_missing); missing != outputs.end()) {
       run.record.missing_output = missing->why;
     } else {
-      std::ranges::transform(outputs, back_inserter(run.record.outputs.emplace()), &HeldValue::datum);
+      std::ranges::transform(outputs, back_inserter(run.record.outputs.emplace()),
+                             &HeldValue::datum);
     }
   }
   return std::move(run.record);
@@ -383,7 +391,8 @@ Data run_alone(const Model& model, const Data& inputs, uint64_t seed, const Watc
   const RunSettings settings = {.seed = seed, .watcher = watcher};
   LockStep run(planner, inputs, settings);
   Data outputs;
-  for (const HeldValue& slot : run.execute(planner.plan(model.graph.get(), nullptr), inputs, {}, true)) {
+  for (const HeldValue& slot :
+       run.execute(planner.plan(model.graph.get(), nullptr), inputs, {}, true)) {
     outputs.push_back(datum_of(slot));
   }
   return outputs;

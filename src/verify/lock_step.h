@@ -25,9 +25,9 @@ struct Mismatch {
 /// The original fails at this node of its main graph, or in one of its bodies.
 class NodeFailure : public Error {
  public:
-  NodeFailure(const Error& cause, const Node& culprit) : Error(cause), node(&culprit) {}
+  NodeFailure(const Error& cause, const Node& culprit) : Error(cause), outermost(&culprit) {}
 
-  const Node* node;
+  const Node* outermost;
 };
 
 /// Why a check compared nothing.

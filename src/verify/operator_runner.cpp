@@ -114,7 +114,7 @@ void OperatorRunner::expect_affordable(const Node& node, DataType type, const In
 }
 
 OperatorRunner::Results OperatorRunner::replacement_for(const Node& node,
-                                                     std::span<const Datum> inputs) const {
+                                                        std::span<const Datum> inputs) const {
   const std::vector<ConcreteShape> operands = concrete_shapes_of(inputs);
   const ConcreteShape first = operands.empty() ? ConcreteShape{} : operands.front();
   std::string signature = signature_of(node);

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "verify/inputs/inputs.h"
 #include "verify/compare/tolerance.h"
+#include "verify/inputs/inputs.h"
 
 namespace onnx_rewrite::verify {
 

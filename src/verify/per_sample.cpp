@@ -5,9 +5,9 @@
 #include "ir/clone.h"
 #include "ir/error.h"
 #include "ops/tensor/movement.h"
-#include "verify/lock_step.h"
 #include "verify/compare/tally.h"
 #include "verify/inputs/trials.h"
+#include "verify/lock_step.h"
 
 namespace onnx_rewrite::verify {
 namespace {

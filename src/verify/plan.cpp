@@ -6,9 +6,9 @@
 #include <ranges>
 
 #include "ir/order.h"
-#include "verify/op_sets.h"
 #include "verify/compare/size_floats.h"
 #include "verify/counterparts.h"
+#include "verify/op_sets.h"
 
 namespace onnx_rewrite::verify {
 namespace {
@@ -201,7 +201,8 @@ class Planner::Builder {
     if (counterpart == nullptr) {
       return {is_original ? PlanStep::Kind::RunOriginal : PlanStep::Kind::RunRewritten, &node};
     }
-    return {PlanStep::Kind::RunShared, is_original ? &node : counterpart, is_original ? counterpart : &node};
+    return {PlanStep::Kind::RunShared, is_original ? &node : counterpart,
+            is_original ? counterpart : &node};
   }
 
   std::vector<Slot> reads_of(const PlanStep& step) const {
@@ -279,7 +280,8 @@ class Planner::Builder {
     absl::flat_hash_set<const Node*> needed = edited_inside_;
     for (PlanStep& step : std::views::reverse(plan_.steps)) {
       const bool is_unchanged =
-          plan_.rewritten == nullptr || (step.counterpart != nullptr && !replacements_of.contains(step.counterpart));
+          plan_.rewritten == nullptr ||
+          (step.counterpart != nullptr && !replacements_of.contains(step.counterpart));
       step.may_stub = is_unchanged && !constant_nodes_.contains(step.node);
       step.matters = step.kind == PlanStep::Kind::Compare || needed.contains(step.node) ||
                      needed.contains(step.counterpart);

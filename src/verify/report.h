@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "support/diagnostic.h"
+
 namespace onnx_rewrite::verify {
 
 enum class Verdict : uint8_t { Verified, PartlyVerified, Failed };
@@ -38,6 +40,8 @@ struct Report {
   std::vector<std::string> reasons = {};
   /// The original itself failed on every input that was tried; `reasons` says how.
   bool original_fails = false;
+  /// The node at which it first did.
+  NodeLabel failing_node = {};
   /// Over all compared tensors, each relative to its largest magnitude.
   double largest_error = 0;
   size_t compared_values = 0;

@@ -8,8 +8,8 @@
 #include <ranges>
 
 #include "ir/error.h"
-#include "verify/coverage.h"
 #include "verify/compare/drift.h"
+#include "verify/coverage.h"
 #include "verify/shapes/lost_failure.h"
 #include "verify/signature.h"
 
@@ -60,7 +60,8 @@ std::string interface_difference(const Graph& original, const Graph& rewritten) 
 /// False if all that was rewritten is arithmetic whose form can't depend on sizes.
 bool touches_shapes(const Planner& planner) {
   const auto is_suspect = [](const PlanStep& step) {
-    return (step.kind == PlanStep::Kind::RunOriginal || step.kind == PlanStep::Kind::RunRewritten) &&
+    return (step.kind == PlanStep::Kind::RunOriginal ||
+            step.kind == PlanStep::Kind::RunRewritten) &&
            !is_any(*step.node, {"Add", "BatchNormalization", "Conv", "Div", "Erf", "Gelu", "Gemm",
                                 "Identity", "MatMul", "Mul", "Relu", "Sigmoid", "Sqrt", "Sub"});
   };
@@ -71,7 +72,7 @@ bool touches_shapes(const Planner& planner) {
 }
 
 std::string shape_difference(const ConcreteShape& expected, const ConcreteShape& actual,
-                               const Tolerance& tolerance) {
+                             const Tolerance& tolerance) {
   if (expected.type != actual.type || expected.sizes != actual.sizes) {
     return fmt::format("{} instead of {}", describe(actual), describe(expected));
   }
@@ -121,6 +122,7 @@ class Verifier::Session {
       return std::move(findings_);
     }
     report.original_fails = essential.always_fails;
+    report.failing_node = essential.failing_node;
     if (!essential.ran.empty()) report.reasons = coverage_->gaps();
     report.reasons.insert(report.reasons.end(), doubts_.begin(), doubts_.end());
     if (findings_.drift) {
@@ -193,7 +195,7 @@ class Verifier::Session {
       if (want == got || want == kUnknown || got == kUnknown) continue;
       const std::string difference =
           shape_difference(trials_.memory().concrete(want), trials_.memory().concrete(got),
-                             check.within(options_.tolerance));
+                           check.within(options_.tolerance));
       if (difference.empty()) continue;
       return fault_of(Fault::Method::ShapeRun, trial,
                       {{check.original, check.rewritten, difference}});
@@ -216,7 +218,7 @@ class Verifier::Session {
   Trials::Summary run_essential() {
     // The first size has the larger batch, so that is where stubbing saves the most.
     may_stub_ = trials_.has_dynamic_axes() && options_.given.sizes.empty() &&
-                     options_.samples.empty() && !options_.free_running;
+                options_.samples.empty() && !options_.free_running;
     runs_freely_ = is_edited_;
     Trials::Summary outcome = trials_.attempt_essential(lock_step_attempt());
     may_stub_ = false;
@@ -258,7 +260,8 @@ class Verifier::Session {
     confirm(suspicions);
   }
 
-  /// A shape-only run can't see every reason for the original to fail, so a real run has the last word.
+  /// A shape-only run can't see every reason for the original to fail, so a real run has the last
+  /// word.
   void confirm(const std::multimap<double, Fault>& suspicions) {
     std::vector<std::pair<double, const Fault*>> order;
     // Sizes that are too small for the original crowd the front, so take strides.
@@ -303,7 +306,8 @@ class Verifier::Session {
 
   void confirm_lost_failures() {
     for (const auto& [elements, trial] : lost_failures_ | std::views::take(kMaxLostFailures)) {
-      std::string reason = describe_lost_failure(original_, rewritten_, trials_, shape_runner(), trial);
+      std::string reason =
+          describe_lost_failure(original_, rewritten_, trials_, shape_runner(), trial);
       if (reason.empty()) continue;
       doubts_.insert(std::move(reason));
       return;
@@ -366,12 +370,12 @@ class Verifier::Session {
     // What no comparison needs is skipped, as long as a shape-only run shows that it would run.
     const ShapeRun shape_run = trials_.run_shapes(trial);
     const bool is_free_run_due = wants_free_run(trial);
-    RunSettings settings = {
-        .seed = trial.draw.seed,
-        .tolerance = options_.tolerance,
-        .complete = !shape_run.runs() || !shape_run.complete || shape_run.elements < kExtraWork / 100.0,
-        .stub = may_stub_ && shape_run.runs() && shape_run.complete,
-        .passed = &coverage_->passed()};
+    RunSettings settings = {.seed = trial.draw.seed,
+                            .tolerance = options_.tolerance,
+                            .complete = !shape_run.runs() || !shape_run.complete ||
+                                        shape_run.elements < kExtraWork / 100.0,
+                            .stub = may_stub_ && shape_run.runs() && shape_run.complete,
+                            .passed = &coverage_->passed()};
     settings.complete = settings.complete || is_free_run_due;
     RunRecord record = run_in_lock_step(planner_, inputs, settings);
     settings.measure_noise = std::ranges::any_of(record.mismatches, &Mismatch::may_be_rounding);

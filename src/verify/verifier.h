@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "ir/journal.h"
+#include "verify/inputs/trials.h"
 #include "verify/lock_step.h"
 #include "verify/report.h"
-#include "verify/inputs/trials.h"
 
 namespace onnx_rewrite::verify {
 

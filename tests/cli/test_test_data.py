@@ -96,7 +96,9 @@ def test_an_unfit_range_is_refused(tool, pixels, out, flags):
 
 def test_the_samples_are_not_overwritten(tool, pixels, out, tmp_path):
     np.savez(file := tmp_path / "a.npz", **sample(1, 1))
-    assert "test data" in tool(pixels, out, "--test-data", tmp_path, "--json", file, status=2).stderr
+    assert (
+        "test data" in tool(pixels, out, "--test-data", tmp_path, "--json", file, status=2).stderr
+    )
 
 
 def test_diff_takes_the_same_flags(tool, pixels, wrong, out, tmp_path):
@@ -104,11 +106,15 @@ def test_diff_takes_the_same_flags(tool, pixels, wrong, out, tmp_path):
     np.savez(tmp_path / "bright.npz", **sample(7, 255))
 
     def verdict(*flags):
-        return json.loads(tool("diff", pixels, out, "--json", *flags, status=None).stdout)["verdict"]
+        return json.loads(tool("diff", pixels, out, "--json", *flags, status=None).stdout)[
+            "verdict"
+        ]
 
     assert verdict() == "matching_outputs"
     assert verdict("--test-range", "*:0,255") == "different_behaviour"
-    assert verdict("--test-data", tmp_path / "bright.npz", "--only-test-data") == "different_behaviour"
+    assert (
+        verdict("--test-data", tmp_path / "bright.npz", "--only-test-data") == "different_behaviour"
+    )
 
 
 def test_half_precision_goes_by_the_range(report, tmp_path):

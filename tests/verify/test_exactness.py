@@ -150,7 +150,10 @@ def test_exact_folds_only_what_every_runtime_computes_alike(rewrite):
 
 
 def test_exact_refuses_another_element_type(rewrite):
-    assert "exact" in rewrite(network("mid = Tanh(scaled)"), "--exact", "--dtype=fp16", status=2).stderr
+    assert (
+        "exact"
+        in rewrite(network("mid = Tanh(scaled)"), "--exact", "--dtype=fp16", status=2).stderr
+    )
 
 
 def test_an_overflow_of_the_original_is_no_wrong_rewrite(rewrite):

@@ -6,9 +6,9 @@
 
 #include "ir/error.h"
 #include "ops/convert.h"
-#include "support/parallel.h"
 #include "ops/tensor/arguments.h"
 #include "ops/tensor_kernels.h"
+#include "support/parallel.h"
 
 namespace onnx_rewrite::ops {
 namespace {

@@ -8,10 +8,10 @@
 #include "ir/error.h"
 #include "ops/convert.h"
 #include "ops/image/cubic.h"
-#include "support/parallel.h"
 #include "ops/tensor/arguments.h"
 #include "ops/tensor/cells.h"
 #include "ops/tensor_kernels.h"
+#include "support/parallel.h"
 
 namespace onnx_rewrite::ops {
 namespace {

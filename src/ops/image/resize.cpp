@@ -7,11 +7,11 @@
 #include "ops/convert.h"
 #include "ops/image/cubic.h"
 #include "ops/image/resize_geometry.h"
-#include "support/parallel.h"
 #include "ops/tensor/arguments.h"
 #include "ops/tensor/cells.h"
 #include "ops/tensor/movement.h"
 #include "ops/tensor_kernels.h"
+#include "support/parallel.h"
 
 namespace onnx_rewrite::ops {
 namespace {

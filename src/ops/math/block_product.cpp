@@ -110,7 +110,7 @@ template <int64_t kLanes, int64_t kVectors, typename Sum>
 }
 
 template <int64_t kLanes, typename Sum>
-[[gnu::always_inline]] inline void multiply(int64_t rows, Matrix<float> a, const Block<float>& b,
+[[gnu::always_inline]] inline void multiply_in_lanes(int64_t rows, Matrix<float> a, const Block<float>& b,
                                             Sum* c, int64_t c_stride, bool accumulate) {
   for (int64_t top = 0; top < rows; top += kBandRows) {
     for (int64_t column = 0; column < b.columns(); column += 2 * kLanes) {
@@ -136,21 +136,21 @@ template <int64_t kLanes, typename Sum>
 template <typename Sum>
 void multiply_anywhere(int64_t rows, Matrix<float> a, const Block<float>& b, Sum* c,
                        int64_t c_stride, bool accumulate) {
-  multiply<4>(rows, a, b, c, c_stride, accumulate);
+  multiply_in_lanes<4>(rows, a, b, c, c_stride, accumulate);
 }
 
 #ifdef __x86_64__
 template <typename Sum>
 [[gnu::target("avx2,fma")]] void multiply_avx2(int64_t rows, Matrix<float> a, const Block<float>& b,
                                                Sum* c, int64_t c_stride, bool accumulate) {
-  multiply<8>(rows, a, b, c, c_stride, accumulate);
+  multiply_in_lanes<8>(rows, a, b, c, c_stride, accumulate);
 }
 
 template <typename Sum>
 [[gnu::target("avx512f,fma")]] void multiply_avx512(int64_t rows, Matrix<float> a,
                                                     const Block<float>& b, Sum* c, int64_t c_stride,
                                                     bool accumulate) {
-  multiply<16>(rows, a, b, c, c_stride, accumulate);
+  multiply_in_lanes<16>(rows, a, b, c, c_stride, accumulate);
 }
 #endif
 

@@ -43,7 +43,7 @@ void fold_lane(const T* __restrict x, Total<T>* __restrict totals, int64_t width
 /// Folds `width` neighbouring lanes.
 template <typename T>
 void reduce_lanes(const T* x, Total<T>* totals, int64_t width, const Lanes& lanes, Fold fold,
-                DataType type) {
+                  DataType type) {
   using Wide = Total<T>;
   using Bits = Wrapping<Wide>;
   if constexpr (std::is_same_v<T, float>) {
@@ -85,7 +85,7 @@ Tensor reduce_span(const Tensor& x, size_t first, size_t last, Fold fold, DataTy
         const int64_t column = at % lanes.inner;
         const int64_t width = std::min(end - at, lanes.inner - column);
         reduce_lanes(elements<T>(x) + ((at - column) * lanes.size) + column,
-                   mutable_elements<Total<T>>(y) + at, width, lanes, fold, type);
+                     mutable_elements<Total<T>>(y) + at, width, lanes, fold, type);
         at += width;
       }
     });

@@ -115,7 +115,7 @@ Data attend_packed(const Call& call, const Tensor& packed, size_t past_index, Sc
   if (widths.size() != 3) fail(node, "qkv_hidden_sizes must be three numbers");
   const std::vector<Tensor> parts = split_axis(packed, 2, widths);
   HeadLayout heads{separate_heads(node, parts[0]), separate_heads(node, parts[1]),
-              separate_heads(node, parts[2])};
+                   separate_heads(node, parts[2])};
   if (call.has(past_index)) {
     const Tensor past = floats(call, past_index);
     require_rank(past, 5, "past");

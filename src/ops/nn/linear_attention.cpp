@@ -7,8 +7,8 @@
 #include "ops/math/operands.h"
 #include "ops/nn/conv.h"
 #include "ops/nn/families.h"
-#include "support/parallel.h"
 #include "ops/tensor/movement.h"
+#include "support/parallel.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {
@@ -99,8 +99,8 @@ struct Gates {
 Gates gates_of(const Call& call, int64_t heads, int64_t key_size) {
   const Node& node = call.node;
   enum class UpdateRule : uint8_t { Linear, Gated, Delta, GatedDelta };
-  const auto rule =
-      option<UpdateRule>(node, "update_rule", "gated_delta", {"linear", "gated", "delta", "gated_delta"});
+  const auto rule = option<UpdateRule>(node, "update_rule", "gated_delta",
+                                       {"linear", "gated", "delta", "gated_delta"});
   if (call.has(4) != (rule == UpdateRule::Gated || rule == UpdateRule::GatedDelta) ||
       call.has(5) != (rule == UpdateRule::Delta || rule == UpdateRule::GatedDelta)) {
     fail(node, "decay must come with a gated update_rule only, and beta with a delta rule only");

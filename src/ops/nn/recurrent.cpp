@@ -6,9 +6,9 @@
 #include "ops/math/operands.h"
 #include "ops/nn/families.h"
 #include "ops/nn/recurrent_cell.h"
-#include "support/parallel.h"
 #include "ops/quant/quantized_weights.h"
 #include "ops/tensor/movement.h"
+#include "support/parallel.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {

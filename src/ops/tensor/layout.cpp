@@ -8,11 +8,11 @@
 #include "ir/error.h"
 #include "ir/tensor_parts.h"
 #include "ops/convert.h"
-#include "support/parallel.h"
 #include "ops/tensor/arguments.h"
 #include "ops/tensor/cells.h"
 #include "ops/tensor/movement.h"
 #include "ops/tensor_kernels.h"
+#include "support/parallel.h"
 
 namespace onnx_rewrite::ops {
 namespace {

@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "ir/error.h"
-#include "support/parallel.h"
 #include "ops/tensor/arguments.h"
 #include "ops/tensor/cells.h"
+#include "support/parallel.h"
 
 namespace onnx_rewrite::ops {
 namespace {

@@ -26,7 +26,7 @@ T combined(Combine how, T old, T update) {
 
 template <typename T>
 Tensor scatter_into(const Tensor& data, const Tensor& updates, const Selection& selection,
-                  Combine how) {
+                    Combine how) {
   const Tensor start = convert(data, data_type_of<T>());
   const Tensor wide_updates = convert(updates, data_type_of<T>());
   Tensor result = Tensor::uninitialized(start.type(), start.sizes());

@@ -5,10 +5,10 @@
 #include <unordered_set>
 
 #include "ir/order.h"
-#include "verify/lock_step.h"
-#include "verify/pairing.h"
 #include "verify/compare/profile.h"
 #include "verify/counterparts.h"
+#include "verify/lock_step.h"
+#include "verify/pairing.h"
 
 namespace onnx_rewrite::verify {
 namespace {

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "verify/compare/compare.h"
-#include "verify/report.h"
 #include "verify/inputs/trials.h"
+#include "verify/report.h"
 
 namespace onnx_rewrite::verify {
 

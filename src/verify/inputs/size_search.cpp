@@ -170,8 +170,8 @@ class Search {
     return points;
   }
 
-  /// Solves the graph's constraints one by one: it changes whichever variable gets the shape-only run past
-  /// the node that fails, and goes on from there.
+  /// Solves the graph's constraints one by one: it changes whichever variable gets the shape-only
+  /// run past the node that fails, and goes on from there.
   std::optional<Ints> climb(const SizeSpace& space, Ints point) {
     ShapeRun best = shape_runner_.run_shapes(space.sizes_at(point), given_);
     while (!best.runs()) {
@@ -219,12 +219,14 @@ class Search {
   ShapeRunner& shape_runner_;
   const GivenInputs& given_;
   size_t runs_left_;
-  size_t last_outcome_ = shape_runner_.memory().size() + kSearchOutcomes + shape_runner_.node_count();
+  size_t last_outcome_ =
+      shape_runner_.memory().size() + kSearchOutcomes + shape_runner_.node_count();
 };
 
 }  // namespace
 
-WorkingSizes find_working_sizes(const Model& model, ShapeRunner& shape_runner, const GivenInputs& given) {
+WorkingSizes find_working_sizes(const Model& model, ShapeRunner& shape_runner,
+                                const GivenInputs& given) {
   std::vector<SizeSpace> spaces = spaces_of(model, given);
   Search search(shape_runner, given);
   std::optional<WorkingSizes> found;

@@ -16,7 +16,8 @@ struct WorkingSizes {
   bool found = false;
 };
 
-WorkingSizes find_working_sizes(const Model& model, ShapeRunner& shape_runner, const GivenInputs& given);
+WorkingSizes find_working_sizes(const Model& model, ShapeRunner& shape_runner,
+                                const GivenInputs& given);
 
 /// Every likely way to tie the axes together under which the model seems to run. A constraint that
 /// only a real run shows, such as an index into a mask, may leave just one of them.

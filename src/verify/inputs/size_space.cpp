@@ -11,7 +11,8 @@ namespace {
 
 constexpr int64_t kLargestSolution = 1 << 24;
 
-std::string grouping_key(const Axis& axis, size_t input, size_t position, SizeSpace::Grouping grouping) {
+std::string grouping_key(const Axis& axis, size_t input, size_t position,
+                         SizeSpace::Grouping grouping) {
   using enum SizeSpace::Grouping;
   if (grouping == AllEqual) return {};
   if (grouping != ByPosition && axis.has_meaningful_name()) return "=" + axis.name;

@@ -9,8 +9,8 @@
 #include "ir/error.h"
 #include "ir/order.h"
 #include "verify/inputs/empty_axes.h"
-#include "verify/lock_step.h"
 #include "verify/inputs/switches.h"
+#include "verify/lock_step.h"
 
 namespace onnx_rewrite::verify {
 namespace {
@@ -148,10 +148,11 @@ std::string Trials::try_once(const Trial& trial, const Attempt& attempt) {
     attempt(trial, draw_inputs(model_, trial.sizes, trial.given, trial.draw));
     return {};
   } catch (const Error& error) {
+    if (!first_failing_node_) first_failing_node_ = error.node;
     met_a_limit_ = met_a_limit_ || dynamic_cast<const Unsupported*>(&error) != nullptr;
     const auto* failure = dynamic_cast<const NodeFailure*>(&error);
     failed_on_values_ = failed_on_values_ || (failure != nullptr && run_shapes(trial).runs() &&
-                                              depends_on_values(*failure->node));
+                                              depends_on_values(*failure->outermost));
     return fmt::format("at {}: {}", describe(model_, trial.sizes), error.what());
   }
 }
@@ -185,6 +186,7 @@ Trials::Summary Trials::attempt_essential(const Attempt& attempt) {
     if (failed_on_values_) outcome.remedies = {Remedy::Data, Remedy::Range};
     if (!failed_on_values_ && has_dynamic_axes()) outcome.remedies = {Remedy::Shape};
   }
+  outcome.failing_node = first_failing_node_;
   outcome.always_fails = outcome.ran.empty() && !met_a_limit_ && !failed_on_values_;
   return outcome;
 }
@@ -232,7 +234,8 @@ void Trials::attempt_second(const Setting& setting, const Attempt& attempt, Summ
   const SizeSpace& space = setting.working.space;
   std::vector<Ints> points = points_unlike(space, setting.base);
   std::erase_if(points, [&](const Ints& point) {
-    return setting.working.found && !shape_runner_.run_shapes(space.sizes_at(point), setting.given).runs();
+    return setting.working.found &&
+           !shape_runner_.run_shapes(space.sizes_at(point), setting.given).runs();
   });
   points.resize(std::min(points.size(), kMaxFailedSizes));
   const bool has_defaults = has_input(model_, has_default);

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "verify/inputs/size_search.h"
 #include "verify/options.h"
 #include "verify/report.h"
-#include "verify/inputs/size_search.h"
 
 namespace onnx_rewrite::verify {
 
@@ -39,6 +39,7 @@ class Trials {
     std::string refusal;
     /// It took none, and neither our limits nor the values that we drew are to blame.
     bool always_fails = false;
+    NodeLabel failing_node = {};
     /// What would get past the refusal.
     std::set<Remedy> remedies = {};
   };
@@ -57,7 +58,9 @@ class Trials {
   /// Sizes at which the model runs with the switches as `trial` has them.
   InputSizes usual_sizes(const Trial& trial) const;
 
-  ShapeRun run_shapes(const Trial& trial) { return shape_runner_.run_shapes(trial.sizes, trial.given); }
+  ShapeRun run_shapes(const Trial& trial) {
+    return shape_runner_.run_shapes(trial.sizes, trial.given);
+  }
   ShapeCache& memory() { return memory_; }
   bool has_dynamic_axes() const;
 
@@ -87,6 +90,7 @@ class Trials {
   ShapeRunner shape_runner_;
   /// One for each setting of the switches; none if nothing may be generated.
   std::vector<Setting> settings_;
+  NodeLabel first_failing_node_;
   bool met_a_limit_ = false;
   bool failed_on_values_ = false;
 };

@@ -3,8 +3,8 @@
 #include "eval/evaluator.h"
 #include "ir/error.h"
 #include "ops/kernel.h"
-#include "verify/shapes/common_shapes.h"
 #include "verify/op_sets.h"
+#include "verify/shapes/common_shapes.h"
 
 namespace onnx_rewrite::verify {
 namespace {
@@ -44,8 +44,8 @@ Results run_kernel(const Node& node, std::span<const ConcreteShape> inputs, bool
   for (const Datum& datum : eval::run_operator(node, operands)) {
     results.emplace_back();
     if (const auto* tensor = std::get_if<Tensor>(&datum)) {
-      results.back() =
-          gives_elements ? concrete_shape_of(*tensor) : ConcreteShape{tensor->type(), tensor->sizes()};
+      results.back() = gives_elements ? concrete_shape_of(*tensor)
+                                      : ConcreteShape{tensor->type(), tensor->sizes()};
     }
   }
   return results;
@@ -99,7 +99,7 @@ Results results_of(const Node& node, std::span<const ConcreteShape> inputs) {
 }  // namespace
 
 std::vector<std::optional<ConcreteShape>> result_shapes(const Node& node,
-                                                    std::span<const ConcreteShape> inputs) {
+                                                        std::span<const ConcreteShape> inputs) {
   try {
     return results_of(node, inputs);
   } catch (const Unsupported&) {

@@ -9,8 +9,8 @@
 
 namespace onnx_rewrite::verify {
 
-/// `trial` has sizes at which the original's shape-only run fails and that of `rewritten` does not. Runs
-/// both, and if the same happens, says so and names the axes. Otherwise gives nothing.
+/// `trial` has sizes at which the original's shape-only run fails and that of `rewritten` does not.
+/// Runs both, and if the same happens, says so and names the axes. Otherwise gives nothing.
 std::string describe_lost_failure(const Model& original, const Model& rewritten, Trials& trials,
                                   ShapeRunner& shape_runner, Trial trial);
 

@@ -68,7 +68,8 @@ std::vector<Type> predict_types(const Node& node, std::span<const ConcreteShape>
   return results;
 }
 
-std::vector<std::optional<ConcreteShape>> predict(const Node& node, std::span<const ConcreteShape> inputs) {
+std::vector<std::optional<ConcreteShape>> predict(const Node& node,
+                                                  std::span<const ConcreteShape> inputs) {
   std::vector<std::optional<ConcreteShape>> results;
   for (const Type& type : predict_types(node, inputs)) results.push_back(concrete_shape_of(type));
   return results;

@@ -26,7 +26,8 @@ std::vector<ConcreteShape> concrete_shapes_of(std::span<const Datum> inputs);
 std::string describe(const ConcreteShape& concrete);
 
 /// The type and sizes of each result by libonnx's inference, where it can tell. No kernel runs.
-std::vector<std::optional<ConcreteShape>> predict(const Node& node, std::span<const ConcreteShape> inputs);
+std::vector<std::optional<ConcreteShape>> predict(const Node& node,
+                                                  std::span<const ConcreteShape> inputs);
 
 /// The same inference, which may know a type or a rank and no more.
 std::vector<Type> predict_types(const Node& node, std::span<const ConcreteShape> inputs);

@@ -36,7 +36,7 @@ uint32_t ShapeCache::kind_of(const Node& node) {
 }
 
 const ShapeCache::NodeResult& ShapeCache::apply(const Node& node, uint32_t kind,
-                                                 std::span<const Token> inputs) {
+                                                std::span<const Token> inputs) {
   key_.assign(reinterpret_cast<const char*>(&kind), sizeof kind);
   key_.append(reinterpret_cast<const char*>(inputs.data()), inputs.size_bytes());
   const auto [entry, is_new] = outcomes_.try_emplace(key_);
@@ -77,7 +77,7 @@ ShapeRunner::Program& ShapeRunner::program_of(const Graph& graph) {
   if (!is_new) return program;
   for (const Node* node : topological_order(graph)) {
     const bool is_plain = node->subgraphs().empty() && !node->has_attribute_reference() &&
-                          model_.function_called_by(*node) == nullptr;
+                          model_.functions.called_by(*node) == nullptr;
     program.instructions.push_back({node, is_plain ? memory_.kind_of(*node) : kNotPlain,
                                     static_cast<uint32_t>(node->inputs().size()),
                                     static_cast<uint32_t>(node->outputs().size())});
@@ -152,9 +152,9 @@ void ShapeRunner::run(const Graph& graph, ShapeRun& shape_run, int depth) {
 }
 
 std::vector<Token> ShapeRunner::run_body(const Node& node, const std::vector<Token>& inputs,
-                                      ShapeRun& shape_run, int depth) {
+                                         ShapeRun& shape_run, int depth) {
   const Graph* body = nullptr;
-  if (const Function* function = model_.function_called_by(node)) {
+  if (const Function* function = model_.functions.called_by(node)) {
     body = function->body.get();
     for (size_t index = 0; index < body->inputs().size(); ++index) {
       shape_run.tokens[body->inputs()[index]->id()] =

@@ -37,8 +37,8 @@ struct ShapeRun {
   bool runs() const { return failure.empty(); }
 };
 
-/// Remembers what each operator made of each concrete shape, so that repeated layers, further sizes and
-/// the other side of a comparison cost little more than a look-up for each node.
+/// Remembers what each operator made of each concrete shape, so that repeated layers, further sizes
+/// and the other side of a comparison cost little more than a look-up for each node.
 class ShapeCache {
  public:
   ShapeCache();
@@ -97,8 +97,8 @@ class ShapeRunner {
 
   Program& program_of(const Graph& graph);
   void run(const Graph& graph, ShapeRun& shape_run, int depth);
-  std::vector<Token> run_body(const Node& node, const std::vector<Token>& inputs, ShapeRun& shape_run,
-                              int depth);
+  std::vector<Token> run_body(const Node& node, const std::vector<Token>& inputs,
+                              ShapeRun& shape_run, int depth);
 
   const Model& model_;
   ShapeCache& memory_;

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "io/files_read.h"
+#include "options/options.h"
+#include "verify/options.h"
+
+namespace onnx_rewrite {
+
+/// What the options say of verification, with the user's data loaded. Throws Error, naming the
+/// file, if that does not suit `model`.
+verify::Options verify_options(const Model& model, const Options& options);
+
+/// The files that the options name as inputs, and that no output may therefore replace.
+io::FilesRead files_read_for(const Options& options);
+
+}  // namespace onnx_rewrite

@@ -1,0 +1,59 @@
+#include "pipeline/dry_run.h"
+
+#include "passes/lower/target_problems.h"
+#include "pipeline/commands.h"
+#include "support/error.h"
+
+namespace onnx_rewrite {
+namespace {
+
+/// Most networks take this size on any axis.
+constexpr int64_t kTrialSize = 224;
+
+}  // namespace
+
+std::optional<RemainingRefusals> dry_run(const io::Source& source, Options options) {
+  options.verify = VerifyLevel::None;
+  options.strict = false;
+  options.external_data = false;
+  options.dtype.reset();
+  options.progress = {};
+  try {
+    io::EncodedModel unused;
+    RemainingRefusals left;
+    for (const Diagnostic& problem : rewrite_in_memory(source, unused, options).problems) {
+      if (problem.node) {
+        left.nodes.emplace(std::pair(problem.node.name, problem.node.op_type), problem.fix);
+      } else {
+        left.of_the_model.push_back(problem);
+      }
+    }
+    return left;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+void suggest_static_shapes(const io::Source& source, Options options, const Model& model,
+                           Diagnostics& problems) {
+  Fix fix = {{"target", options.target}};
+  for (const Value* input : model.graph->inputs()) {
+    if (!input->declared.shape || options.rename_identifiers == Renaming::All) return;
+    if (!passes::is_static(input->declared)) fix.push_back(passes::static_shape_for(*input));
+    std::vector<Axis>& shape = options.input_shapes[input->name] = *input->declared.shape;
+    for (Axis& axis : shape) {
+      if (!axis.is_static()) axis = {&axis == shape.data() ? 1 : kTrialSize};
+    }
+  }
+  if (fix.size() == 1 || options.dynamic_batch) return;
+  options.input_shapes.erase("");
+  options.dims.clear();
+  const auto left = dry_run(source, std::move(options));
+  if (!left) return;
+  for (Diagnostic& problem : problems) {
+    const bool is_open = problem.kind == Diagnostic::Kind::Target && !problem.fix;
+    if (is_open && problem.node) problem.fix = left->fix_for(problem.node, fix);
+  }
+}
+
+}  // namespace onnx_rewrite
