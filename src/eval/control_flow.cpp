@@ -9,7 +9,7 @@
 #include "eval/node_error.h"
 #include "ir/error.h"
 #include "ops/kernel.h"
-#include "ops/tensor/arguments.h"
+#include "ops/operands.h"
 #include "ops/tensor/cells.h"
 #include "ops/tensor/movement.h"
 

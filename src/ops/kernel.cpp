@@ -1,10 +1,10 @@
 #include "ops/kernel.h"
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "ir/error.h"
-#include "ops/numeric_kernels.h"
-#include "ops/tensor_kernels.h"
+#include "ops/families.h"
 
 namespace onnx_rewrite::ops {
 namespace {
@@ -33,14 +33,10 @@ const Sequence& Call::sequence(size_t index) const {
 
 const std::vector<OpDef>& all_kernels() {
   static const std::vector<OpDef> table = [] {
+    using namespace numeric;
     std::vector<OpDef> all;
-    for (const std::vector<OpDef>& family :
-         {numeric_kernels(), view_kernels(), generator_kernels(), layout_kernels(),
-          slicing_kernels(), gather_kernels(), scatter_kernels(), search_kernels(),
-          random_kernels(), resize_kernels(), grid_kernels(), detection_kernels(),
-          sequence_kernels(), spectrum_kernels(), cosine_window_kernels(), string_kernels(),
-          regex_kernels(), ngram_kernels()}) {
-      all.insert(all.end(), family.begin(), family.end());
+    for (const auto family : {cosine_window_kernels, detection_kernels, gather_kernels, generator_kernels, grid_kernels, layout_kernels, ngram_kernels, random_kernels, regex_kernels, resize_kernels, scatter_kernels, search_kernels, sequence_kernels, slicing_kernels, spectrum_kernels, string_kernels, view_kernels, arithmetic_kernels, attention_kernels, block_quantized_kernels, cast_kernels, conv_kernels, conv_transpose_kernels, deform_conv_kernels, determinant_kernels, dot_product_attention_kernels, einsum_kernels, fused_kernels, integer_product_kernels, linear_attention_kernels, logic_kernels, loss_kernels, matmul_kernels, mean_variance_kernels, normalization_kernels, pool_kernels, quantize_kernels, recurrent_kernels, reduce_kernels, roi_pool_kernels, rotary_kernels, scan_kernels, softmax_kernels, unary_kernels, unpool_kernels}) {
+      std::ranges::copy(family(), std::back_inserter(all));
     }
     return all;
   }();

@@ -9,6 +9,8 @@
 
 namespace onnx_rewrite::ops {
 
+constexpr std::string_view kMicrosoftDomain = "com.microsoft";
+
 /// One run of a node. Kernels read operands from here and never from the node's input values.
 struct Call {
   const Node& node;

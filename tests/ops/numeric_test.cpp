@@ -15,7 +15,7 @@
 #include "ir/tensor_parts.h"
 #include "ops/convert.h"
 #include "ops/math/block_product.h"
-#include "ops/numeric_kernels.h"
+#include "ops/kernel.h"
 #include "support/parallel.h"
 
 namespace onnx_rewrite {
@@ -345,17 +345,17 @@ class Oddities {
   int64_t rank_ = 0;
 };
 
-TEST_CASE("whatever a kernel is given, it gives a tensor or throws Error") {
+TEST_CASE("whatever a kernel is given, it gives a result or throws Error") {
   Oddities odd;
   int accepted = 0;
-  for (const ops::OpDef& kernel : ops::numeric_kernels()) {
+  for (const ops::OpDef& kernel : ops::all_kernels()) {
     for (int trial = 0; trial < 300; ++trial) {
       INFO(fmt::format("{}, trial {}", kernel.op_type, trial));
       const Data inputs = odd.inputs();
       const auto opset = static_cast<int>(1 + odd.below(25));
       const Subject subject(kernel.op_type, odd.attributes(), opset, kernel.domain);
       try {
-        CHECK(std::holds_alternative<Tensor>(kernel.run({subject.node(), inputs}).at(0)));
+        CHECK(!kernel.run({subject.node(), inputs}).empty());
         ++accepted;
       } catch (const Error& error) {
         CHECK(error.what()[0] != '\0');

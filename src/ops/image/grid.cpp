@@ -8,9 +8,9 @@
 #include "ir/error.h"
 #include "ops/convert.h"
 #include "ops/image/cubic.h"
-#include "ops/tensor/arguments.h"
+#include "ops/operands.h"
 #include "ops/tensor/cells.h"
-#include "ops/tensor_kernels.h"
+#include "ops/families.h"
 #include "support/parallel.h"
 
 namespace onnx_rewrite::ops {

@@ -7,10 +7,10 @@
 #include "ops/convert.h"
 #include "ops/image/cubic.h"
 #include "ops/image/resize_geometry.h"
-#include "ops/tensor/arguments.h"
+#include "ops/operands.h"
 #include "ops/tensor/cells.h"
 #include "ops/tensor/movement.h"
-#include "ops/tensor_kernels.h"
+#include "ops/families.h"
 #include "support/parallel.h"
 
 namespace onnx_rewrite::ops {

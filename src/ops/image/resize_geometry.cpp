@@ -6,7 +6,7 @@
 
 #include "ir/error.h"
 #include "ops/convert.h"
-#include "ops/tensor/arguments.h"
+#include "ops/operands.h"
 
 namespace onnx_rewrite::ops {
 namespace {

@@ -6,6 +6,7 @@
 
 #include "ops/math/broadcast.h"
 #include "ops/math/vector_math.h"
+#include "ops/families.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {

@@ -32,6 +32,4 @@ T smaller(T a, T b) {
   return ((b < a) | (b != b)) ? b : a;  // NOLINT(misc-redundant-expression)
 }
 
-std::vector<OpDef> arithmetic_kernels();
-
 }  // namespace onnx_rewrite::ops::numeric

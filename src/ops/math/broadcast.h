@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "ir/graph.h"
-#include "ops/math/operands.h"
+#include "ops/operands.h"
 
 namespace onnx_rewrite::ops::numeric {
 

@@ -1,8 +1,8 @@
 #include <cctype>
 #include <string>
 
-#include "ops/math/families.h"
-#include "ops/math/operands.h"
+#include "ops/families.h"
+#include "ops/operands.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {

@@ -1,7 +1,7 @@
 #include <Eigen/LU>
 
-#include "ops/math/families.h"
-#include "ops/math/operands.h"
+#include "ops/families.h"
+#include "ops/operands.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "ops/math/broadcast.h"
-#include "ops/math/families.h"
+#include "ops/families.h"
 #include "ops/math/matmul.h"
 #include "ops/math/reduce.h"
 #include "ops/tensor/movement.h"

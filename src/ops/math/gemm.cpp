@@ -7,7 +7,7 @@
 #include <type_traits>
 
 #include "ops/math/block_product.h"
-#include "ops/math/operands.h"
+#include "ops/operands.h"
 #include "support/parallel.h"
 
 namespace onnx_rewrite::ops::numeric {

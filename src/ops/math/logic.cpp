@@ -4,7 +4,7 @@
 
 #include "ops/math/arithmetic.h"
 #include "ops/math/broadcast.h"
-#include "ops/math/families.h"
+#include "ops/families.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {

@@ -6,6 +6,7 @@
 #include "ops/math/block_product.h"
 #include "ops/math/broadcast.h"
 #include "ops/math/gemm.h"
+#include "ops/families.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {

@@ -18,6 +18,4 @@ Tensor matmul(const Node& node, const Tensor& a, const Tensor& b, Transposes tra
 /// For floats that hold whole numbers from -255 to 255. The exact result is int32, and wraps.
 Tensor matmul_levels(const Node& node, const Tensor& a, const Tensor& b);
 
-std::vector<OpDef> matmul_kernels();
-
 }  // namespace onnx_rewrite::ops::numeric

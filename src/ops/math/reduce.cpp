@@ -5,10 +5,11 @@
 #include <limits>
 
 #include "ops/math/arithmetic.h"
-#include "ops/math/operands.h"
+#include "ops/operands.h"
 #include "ops/math/unary.h"
 #include "ops/math/vector_math.h"
 #include "support/parallel.h"
+#include "ops/families.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {
@@ -33,22 +34,22 @@ std::pair<T, T> range_of(DataType type) {
 
 template <typename T, typename Combine>
 void fold_lane(const T* __restrict x, Total<T>* __restrict totals, int64_t width,
-               const Lanes& lanes, Total<T> start, Combine combine) {
+               const AxisView& lanes, Total<T> start, Combine combine) {
   std::fill_n(totals, width, start);
-  for (int64_t k = 0; k < lanes.size; ++k, x += lanes.inner) {
+  for (int64_t k = 0; k < lanes.length; ++k, x += lanes.inner) {
     for (int64_t i = 0; i < width; ++i) totals[i] = combine(totals[i], static_cast<Total<T>>(x[i]));
   }
 }
 
 /// Folds `width` neighbouring lanes.
 template <typename T>
-void reduce_lanes(const T* x, Total<T>* totals, int64_t width, const Lanes& lanes, Fold fold,
+void reduce_lanes(const T* x, Total<T>* totals, int64_t width, const AxisView& lanes, Fold fold,
                   DataType type) {
   using Wide = Total<T>;
   using Bits = Wrapping<Wide>;
   if constexpr (std::is_same_v<T, float>) {
     if (lanes.inner == 1 && (fold == Fold::Max || fold == Fold::Min)) {
-      *totals = fold == Fold::Max ? vector_largest(x, lanes.size) : vector_smallest(x, lanes.size);
+      *totals = fold == Fold::Max ? vector_largest(x, lanes.length) : vector_smallest(x, lanes.length);
       return;
     }
   }
@@ -56,7 +57,7 @@ void reduce_lanes(const T* x, Total<T>* totals, int64_t width, const Lanes& lane
     case Fold::Sum:
       if constexpr (std::is_floating_point_v<T>) {
         if (lanes.inner == 1) {
-          *totals = vector_sum(x, lanes.size);
+          *totals = vector_sum(x, lanes.length);
           return;
         }
       }
@@ -74,17 +75,17 @@ void reduce_lanes(const T* x, Total<T>* totals, int64_t width, const Lanes& lane
 
 /// Reduces the axes [first, last) of a widened tensor, whose elements were of `type`.
 Tensor reduce_span(const Tensor& x, size_t first, size_t last, Fold fold, DataType type) {
-  const Lanes lanes = lanes_of(x.sizes(), first, last);
+  const AxisView lanes(x.sizes(), first, last);
   Ints sizes = x.sizes();
   for (size_t axis = first; axis < last; ++axis) sizes[axis] = 1;
   Tensor y = Tensor::uninitialized(is_float(x.type()) ? DataType::Double : x.type(), sizes);
-  const int64_t grain = std::max<int64_t>(grain_for(lanes.size), lanes.inner == 1 ? 1 : 256);
+  const int64_t grain = std::max<int64_t>(grain_for(lanes.length), lanes.inner == 1 ? 1 : 256);
   parallel_for(y.count(), grain, [&](int64_t begin, int64_t end) {
     with_compute_type(x.type(), [&]<typename T>(T) {
       for (int64_t at = begin; at < end;) {
         const int64_t column = at % lanes.inner;
         const int64_t width = std::min(end - at, lanes.inner - column);
-        reduce_lanes(elements<T>(x) + ((at - column) * lanes.size) + column,
+        reduce_lanes(elements<T>(x) + ((at - column) * lanes.length) + column,
                      mutable_elements<Total<T>>(y) + at, width, lanes, fold, type);
         at += width;
       }

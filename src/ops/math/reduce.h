@@ -20,6 +20,4 @@ Tensor reduce(const Tensor& x, const AxisMask& axes, Fold fold);
 /// Like `reduce`, for floating-point numbers.
 Tensor reduce_mean(const Node& node, const Tensor& x, const AxisMask& axes);
 
-std::vector<OpDef> reduce_kernels();
-
 }  // namespace onnx_rewrite::ops::numeric

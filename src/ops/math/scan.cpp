@@ -1,6 +1,6 @@
 #include "ops/math/arithmetic.h"
-#include "ops/math/families.h"
-#include "ops/math/operands.h"
+#include "ops/families.h"
+#include "ops/operands.h"
 #include "support/parallel.h"
 
 namespace onnx_rewrite::ops::numeric {
@@ -8,9 +8,9 @@ namespace onnx_rewrite::ops::numeric {
 namespace {
 
 template <typename T>
-int64_t find_extreme(const T* x, const Lanes& lanes, bool largest, bool last_wins) {
+int64_t find_extreme(const T* x, const AxisView& lanes, bool largest, bool last_wins) {
   int64_t best = 0;
-  for (int64_t k = 1; k < lanes.size; ++k) {
+  for (int64_t k = 1; k < lanes.length; ++k) {
     const T value = x[k * lanes.inner];
     const T record = x[best * lanes.inner];
     if ((largest ? value > record : value < record) || (last_wins && value == record)) best = k;
@@ -22,8 +22,8 @@ Data run_arg_extreme(const Call& call) {
   const Node& node = call.node;
   const Tensor x = widen(number_input(call, 0));
   const size_t axis = resolve_axis(node.get<int64_t>("axis", 0), x.rank());
-  const Lanes lanes = lanes_of(x.sizes(), axis, axis + 1);
-  if (lanes.size == 0 && lanes.count() > 0) fail(node, "axis {} of {} is empty", axis, describe(x));
+  const AxisView lanes(x.sizes(), axis, axis + 1);
+  if (lanes.length == 0 && lanes.count() > 0) fail(node, "axis {} of {} is empty", axis, describe(x));
   Ints sizes = x.sizes();
   sizes[axis] = 1;
   if (!flag(node, "keepdims", true)) sizes.erase(sizes.begin() + static_cast<int64_t>(axis));
@@ -31,7 +31,7 @@ Data run_arg_extreme(const Call& call) {
   auto* indices = mutable_elements<int64_t>(y);
   const bool largest = node.is("ArgMax");
   const bool last_wins = flag(node, "select_last_index");
-  parallel_for(lanes.count(), grain_for(lanes.size), [&](int64_t begin, int64_t end) {
+  parallel_for(lanes.count(), grain_for(lanes.length), [&](int64_t begin, int64_t end) {
     with_compute_type(x.type(), [&]<typename T>(T) {
       const T* values = elements<T>(x);
       for (int64_t lane = begin; lane < end; ++lane) {
@@ -50,10 +50,10 @@ struct Accumulation {
 
 // The running total has the compute type, as in runtimes: a float sum rounds at each step.
 template <typename T>
-void accumulate(const T* x, T* y, const Lanes& lanes, Accumulation how) {
+void accumulate(const T* x, T* y, const AxisView& lanes, Accumulation how) {
   T total = how.multiplies ? 1 : 0;
-  for (int64_t k = 0; k < lanes.size; ++k) {
-    const int64_t at = (how.reverse ? lanes.size - 1 - k : k) * lanes.inner;
+  for (int64_t k = 0; k < lanes.length; ++k) {
+    const int64_t at = (how.reverse ? lanes.length - 1 - k : k) * lanes.inner;
     const T next = how.multiplies ? total * x[at] : total + x[at];
     y[at] = how.exclusive ? total : next;
     total = next;
@@ -66,12 +66,12 @@ Data run_cumulative(const Call& call) {
   integer_input(call, 1);
   const size_t axis = resolve_axis(to_ints(scalar_input(call, 1)).front(), x.rank());
   if (x.count() == 0) return {call.tensor(0)};
-  const Lanes lanes = lanes_of(x.sizes(), axis, axis + 1);
+  const AxisView lanes(x.sizes(), axis, axis + 1);
   const Accumulation how{.multiplies = node.is("CumProd"),
                          .exclusive = flag(node, "exclusive"),
                          .reverse = flag(node, "reverse")};
   Tensor y = Tensor::uninitialized(x.type(), x.sizes());
-  parallel_for(lanes.count(), grain_for(lanes.size), [&](int64_t begin, int64_t end) {
+  parallel_for(lanes.count(), grain_for(lanes.length), [&](int64_t begin, int64_t end) {
     with_compute_type(x.type(), [&]<typename T>(T) {
       const auto* from = elements<Wrapping<T>>(x);
       auto* to = mutable_elements<Wrapping<T>>(y);

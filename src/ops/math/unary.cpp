@@ -7,9 +7,10 @@
 #include <limits>
 #include <numbers>
 
-#include "ops/math/operands.h"
+#include "ops/operands.h"
 #include "ops/math/vector_math.h"
 #include "support/parallel.h"
+#include "ops/families.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {

@@ -43,6 +43,4 @@ RealFunction gelu_function(bool through_tanh);
 /// x * sigmoid(alpha * x)
 RealFunction swish_function(float alpha);
 
-std::vector<OpDef> unary_kernels();
-
 }  // namespace onnx_rewrite::ops::numeric

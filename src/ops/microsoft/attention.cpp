@@ -5,7 +5,7 @@
 #include "ops/math/arithmetic.h"
 #include "ops/math/broadcast.h"
 #include "ops/math/matmul.h"
-#include "ops/microsoft/families.h"
+#include "ops/families.h"
 #include "ops/microsoft/fused.h"
 #include "ops/nn/softmax.h"
 #include "ops/quant/integer_products.h"
@@ -98,7 +98,7 @@ Tensor attend(const Call& call, const HeadLayout& heads, int64_t past, ScoreInpu
   scores = plus_input(call, scores, inputs.bias);
   if (call.has(inputs.mask)) scores = apply_padding(call, scores, inputs.mask);
   if (flag(node, "unidirectional") && scores.sizes()[2] > 1) hide_the_future(scores, past);
-  const Tensor weights = softmax(scores, lanes_of(scores.sizes(), 3, 4));
+  const Tensor weights = softmax(scores, AxisView(scores.sizes(), 3, 4));
   const Tensor y = permute_axes(matmul(node, weights, heads.value), {0, 2, 1, 3});
   return y.view_as({y.sizes()[0], y.sizes()[1], y.sizes()[2] * y.sizes()[3]});
 }

@@ -2,8 +2,8 @@
 #include <array>
 
 #include "ops/math/gemm.h"
-#include "ops/math/operands.h"
-#include "ops/microsoft/families.h"
+#include "ops/operands.h"
+#include "ops/families.h"
 #include "ops/microsoft/fused.h"
 #include "support/parallel.h"
 

@@ -7,7 +7,7 @@
 #include "ops/math/broadcast.h"
 #include "ops/math/matmul.h"
 #include "ops/math/unary.h"
-#include "ops/microsoft/families.h"
+#include "ops/families.h"
 #include "ops/nn/normalization.h"
 #include "ops/quant/integer_products.h"
 #include "ops/quant/quantize.h"
@@ -69,7 +69,7 @@ Tensor look_up(const Call& call, size_t table_index, const Tensor& ids) {
 Tensor count_unmasked(const Call& call, const Ints& sizes) {
   Tensor counts = Tensor::zeros(DataType::Int32, {sizes[0]});
   if (!call.has(7)) return counts;
-  expect_sizes(call.node, "mask", integer_input(call, 7), sizes);
+  require_sizes(integer_input(call, 7), sizes, "mask");
   const Ints mask = to_ints(call.tensor(7));
   for (size_t i = 0; i < mask.size(); ++i) {
     if (mask[i] == 1) ++mutable_elements<int32_t>(counts)[i / sizes[1]];

@@ -9,7 +9,7 @@
 #include "ops/math/broadcast.h"
 #include "ops/math/matmul.h"
 #include "ops/math/reduce.h"
-#include "ops/nn/families.h"
+#include "ops/families.h"
 #include "ops/nn/softmax.h"
 #include "ops/tensor/movement.h"
 
@@ -59,8 +59,8 @@ void expect_fitting(const Node& node, const Heads& heads) {
   require_rank(heads.value, 4, "V");
   const Ints& query = heads.query.sizes();
   const Ints& key = heads.key.sizes();
-  expect_sizes(node, "K", heads.key, {query[0], key[1], key[2], query[3]});
-  expect_sizes(node, "V", heads.value, {key[0], key[1], key[2], heads.value.sizes()[3]});
+  require_sizes(heads.key, {query[0], key[1], key[2], query[3]}, "K");
+  require_sizes(heads.value, {key[0], key[1], key[2], heads.value.sizes()[3]}, "V");
   if (key[1] == 0 || query[1] % key[1] != 0) {
     fail(node, "{} query heads cannot share {} key heads", query[1], key[1]);
   }
@@ -138,7 +138,7 @@ std::optional<Tensor> position_bias(const Call& call, const Ints& sizes, DataTyp
 
   const int64_t queries = sizes[2];
   const int64_t keys = sizes[3];
-  if (is_padded) expect_sizes(node, "nonpad_kv_seqlen", call.tensor(KeyLengths), {sizes[0]});
+  if (is_padded) require_sizes(call.tensor(KeyLengths), {sizes[0]}, "nonpad_kv_seqlen");
   const Ints lengths = is_padded ? to_ints(integer_input(call, KeyLengths)) : Ints{keys};
   const int64_t past = call.has(PastKey) ? call.tensor(PastKey).sizes()[2] : 0;
   Tensor bias = Tensor::uninitialized(DataType::Float, {std::ssize(lengths), 1, queries, keys});
@@ -168,7 +168,7 @@ std::optional<Tensor> total_bias(const Call& call, const Ints& sizes, DataType t
 Tensor softmax_over_keys(const Node& node, const Tensor& scores, DataType default_precision) {
   const DataType precision = type_attribute(node, "softmax_precision", default_precision);
   if (!is_float(precision)) fail(node, "softmax_precision may not be {}", name_of(precision));
-  return rounded(softmax(rounded(scores, precision), lanes_of(scores.sizes(), 3, 4)), precision);
+  return rounded(softmax(rounded(scores, precision), AxisView(scores.sizes(), 3, 4)), precision);
 }
 
 /// A query that may see no key gets weights of 0, where the softmax gave NaN.

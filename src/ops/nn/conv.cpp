@@ -4,8 +4,9 @@
 
 #include "ops/math/block_product.h"
 #include "ops/math/gemm.h"
-#include "ops/math/operands.h"
+#include "ops/operands.h"
 #include "ops/nn/depthwise.h"
+#include "ops/families.h"
 
 namespace onnx_rewrite::ops::numeric {
 // A convolution is the product of the filters with a matrix that has a row for each channel and
@@ -122,7 +123,7 @@ Tensor bias_input(const Call& call, size_t index, int64_t count) {
   const DataType type = call.tensor(0).type();
   if (!call.has(index)) return Tensor::zeros(compute_type(type), {count});
   const Tensor& bias = typed_input(call, index, type);
-  expect_sizes(call.node, "B", bias, {count});
+  require_sizes(bias, {count}, "B");
   return widen(bias);
 }
 

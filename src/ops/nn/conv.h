@@ -30,6 +30,4 @@ Tensor convolve_levels(const Node& node, const Tensor& x, const Tensor& weights,
 /// Input `index`, widened, as a list of `count` biases; zeros if it is omitted.
 Tensor bias_input(const Call& call, size_t index, int64_t count);
 
-std::vector<OpDef> conv_kernels();
-
 }  // namespace onnx_rewrite::ops::numeric

@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "ops/math/gemm.h"
-#include "ops/math/operands.h"
+#include "ops/operands.h"
 #include "ops/nn/conv.h"
-#include "ops/nn/families.h"
+#include "ops/families.h"
 #include "support/parallel.h"
 
 namespace onnx_rewrite::ops::numeric {

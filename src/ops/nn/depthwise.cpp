@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/math/operands.h"
+#include "ops/operands.h"
 #include "ops/math/vector_math.h"
 #include "support/parallel.h"
 

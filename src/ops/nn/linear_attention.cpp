@@ -4,9 +4,9 @@
 #include <cmath>
 #include <numeric>
 
-#include "ops/math/operands.h"
+#include "ops/operands.h"
 #include "ops/nn/conv.h"
-#include "ops/nn/families.h"
+#include "ops/families.h"
 #include "ops/tensor/movement.h"
 #include "support/parallel.h"
 
@@ -20,7 +20,7 @@ Tensor float_operand(const Call& call, size_t index) {
 /// The state that is given as input `index`, or zeros.
 Tensor initial_state(const Call& call, size_t index, DataType type, const Ints& sizes) {
   if (!call.has(index)) return Tensor::zeros(type, sizes);
-  expect_sizes(call.node, "past_state", float_input(call, index), sizes);
+  require_sizes(float_input(call, index), sizes, "past_state");
   return call.tensor(index);
 }
 
@@ -183,7 +183,7 @@ Data run_causal_conv(const Call& call) {
   const int64_t channels = x.sizes()[1];
   const int64_t length = x.sizes()[2];
   const int64_t taps = std::max<int64_t>(call.tensor(1).sizes()[2], 1);
-  expect_sizes(node, "weight", call.tensor(1), {channels, 1, taps});
+  require_sizes(call.tensor(1), {channels, 1, taps}, "weight");
   const bool has_silu = option_index(node, "activation", "none", {"none", "silu", "swish"}) != 0;
 
   const Tensor past = initial_state(call, 3, x.type(), {x.sizes()[0], channels, taps - 1});

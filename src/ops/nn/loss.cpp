@@ -5,7 +5,7 @@
 #include "ops/math/arithmetic.h"
 #include "ops/math/broadcast.h"
 #include "ops/math/reduce.h"
-#include "ops/nn/families.h"
+#include "ops/families.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {
@@ -28,12 +28,12 @@ Tensor log_softmax_over_classes(const Node& node, const Tensor& scores) {
 Tensor negative_log_likelihood(const Call& call, const Tensor& log_probabilities) {
   const Node& node = call.node;
   const DataType type = call.tensor(0).type();
-  const Lanes lanes = lanes_of(log_probabilities.sizes(), 1, 2);
+  const AxisView lanes(log_probabilities.sizes(), 1, 2);
   Ints sizes = log_probabilities.sizes();
   sizes.erase(sizes.begin() + 1);
-  expect_sizes(node, "the labels", integer_input(call, 1), sizes);
+  require_sizes(integer_input(call, 1), sizes, "the labels");
   const Ints labels = to_ints(call.tensor(1));
-  if (call.has(2)) expect_sizes(node, "the weights", typed_input(call, 2, type), {lanes.size});
+  if (call.has(2)) require_sizes(typed_input(call, 2, type), {lanes.length}, "the weights");
   const auto weights = call.has(2) ? to_doubles(call.tensor(2)) : std::vector<double>();
   const auto* ignored = node.find<int64_t>("ignore_index");
 
@@ -42,7 +42,7 @@ Tensor negative_log_likelihood(const Call& call, const Tensor& log_probabilities
   double total_weight = 0;
   for (int64_t lane = 0; lane < losses.count(); ++lane) {
     if (ignored != nullptr && labels[lane] == *ignored) continue;
-    const int64_t label = resolve_index(labels[lane], lanes.size);
+    const int64_t label = resolve_index(labels[lane], lanes.length);
     const double weight = weights.empty() ? 1 : weights[label];
     const int64_t at = lanes.start(lane) + (label * lanes.inner);
     const double loss = -weight * elements<double>(log_probabilities)[at];

@@ -9,6 +9,7 @@
 #include "ops/math/unary.h"
 #include "ops/math/vector_math.h"
 #include "support/parallel.h"
+#include "ops/families.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {
@@ -48,7 +49,7 @@ void scale_stretch(const T* __restrict x, const T* __restrict scale, const T* __
 /// Input `index`, which must have these sizes, lined up with the channels of a tensor of `rank`.
 Tensor channel_input(const Call& call, size_t index, const Ints& sizes, int64_t rank) {
   const Tensor& input = float_input(call, index);
-  expect_sizes(call.node, fmt::format("input {}", index), input, sizes);
+  require_sizes(input, sizes, fmt::format("input {}", index));
   return aligned_at(input, 1, rank);
 }
 
@@ -114,15 +115,15 @@ Data run_group_normalization(const Call& call) {
   const Node& node = call.node;
   const Tensor& x = float_input(call, 0);
   require_min_rank(x, 2, "X");
-  const Lanes lanes = lanes_of(x.sizes(), 1, 2);
+  const AxisView lanes(x.sizes(), 1, 2);
   const auto groups = node.get<int64_t>("num_groups");
-  if (groups < 1 || lanes.size % groups != 0) {
+  if (groups < 1 || lanes.length % groups != 0) {
     fail(node, "num_groups={} does not divide the channels of {}", groups, describe(x));
   }
-  const Ints grouped = {lanes.outer, groups, lanes.size / groups * lanes.inner};
+  const Ints grouped = {lanes.outer, groups, lanes.length / groups * lanes.inner};
   const Tensor values = standardize(x.view_as(grouped), 2, epsilon_of(node), true).values;
   // Before opset 21 there is a scale and a bias for each group, not for each channel.
-  const Ints sizes = node.opset < 21 ? grouped : Ints{lanes.outer, lanes.size, lanes.inner};
+  const Ints sizes = node.opset < 21 ? grouped : Ints{lanes.outer, lanes.length, lanes.inner};
   const Tensor y =
       scale_and_shift(node, values.view_as(sizes), channel_input(call, 1, {sizes[1]}, 3),
                       channel_input(call, 2, {sizes[1]}, 3));
@@ -166,14 +167,14 @@ Data run_lrn(const Call& call) {
   const double alpha = node.get<float>("alpha", 1e-4F) / static_cast<double>(size);
   const double beta = node.get<float>("beta", 0.75F);
   const double bias = node.get<float>("bias", 1);
-  const Lanes lanes = lanes_of(x.sizes(), 1, 2);
+  const AxisView lanes(x.sizes(), 1, 2);
   Tensor y = Tensor::uninitialized(DataType::Double, x.sizes());
   const auto* from = elements<double>(x);
   auto* to = mutable_elements<double>(y);
   parallel_for(x.count(), grain_for(32), [&](int64_t begin, int64_t end) {
     for (int64_t at = begin; at < end; ++at) {
-      const int64_t channel = at / lanes.inner % lanes.size;
-      const int64_t after = std::min(size / 2, lanes.size - 1 - channel);
+      const int64_t channel = at / lanes.inner % lanes.length;
+      const int64_t after = std::min(size / 2, lanes.length - 1 - channel);
       double squares = 0;
       for (int64_t k = -std::min((size - 1) / 2, channel); k <= after; ++k) {
         const double neighbour = from[at + (k * lanes.inner)];
@@ -189,21 +190,21 @@ Data run_lrn(const Call& call) {
 
 Standardized standardize(const Tensor& x, size_t axis, float epsilon, bool centers) {
   const Tensor wide = widen(x);
-  const Lanes lanes = lanes_of(x.sizes(), axis, x.sizes().size());
+  const AxisView lanes(x.sizes(), axis, x.sizes().size());
   Ints sizes = x.sizes();
   std::fill(sizes.begin() + static_cast<int64_t>(axis), sizes.end(), 1);
   Standardized result{.values = Tensor::uninitialized(wide.type(), x.sizes()),
                       .mean = Tensor::uninitialized(wide.type(), sizes),
                       .inverse_deviation = Tensor::uninitialized(wide.type(), sizes)};
-  const auto count = static_cast<double>(lanes.size);
-  parallel_for(lanes.outer, grain_for(2 * lanes.size), [&](int64_t begin, int64_t end) {
+  const auto count = static_cast<double>(lanes.length);
+  parallel_for(lanes.outer, grain_for(2 * lanes.length), [&](int64_t begin, int64_t end) {
     with_float_type(wide.type(), [&]<typename T>(T) {
       for (int64_t row = begin; row < end; ++row) {
-        const T* from = elements<T>(wide) + (row * lanes.size);
-        const double mean = centers ? vector_sum(from, lanes.size) / count : 0;
-        const double variance = vector_spread(from, mean, lanes.size) / count;
+        const T* from = elements<T>(wide) + (row * lanes.length);
+        const double mean = centers ? vector_sum(from, lanes.length) / count : 0;
+        const double variance = vector_spread(from, mean, lanes.length) / count;
         const auto factor = static_cast<T>(1 / std::sqrt(variance + epsilon));
-        standardize_row(from, mutable_elements<T>(result.values) + (row * lanes.size), lanes.size,
+        standardize_row(from, mutable_elements<T>(result.values) + (row * lanes.length), lanes.length,
                         mean, factor);
         mutable_elements<T>(result.mean)[row] = static_cast<T>(mean);
         mutable_elements<T>(result.inverse_deviation)[row] = factor;

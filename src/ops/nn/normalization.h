@@ -26,6 +26,4 @@ Tensor shift_input(const Call& call, size_t index);
 /// LayerNormalization, or RMSNormalization if not `centers`. `values` is the result.
 Standardized normalize_layer(const Call& call, bool centers);
 
-std::vector<OpDef> normalization_kernels();
-
 }  // namespace onnx_rewrite::ops::numeric

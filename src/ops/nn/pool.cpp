@@ -3,10 +3,10 @@
 #include <limits>
 
 #include "ops/math/arithmetic.h"
-#include "ops/math/operands.h"
+#include "ops/operands.h"
 #include "ops/math/reduce.h"
 #include "ops/math/unary.h"
-#include "ops/nn/families.h"
+#include "ops/families.h"
 #include "ops/nn/window.h"
 #include "support/parallel.h"
 

@@ -3,8 +3,8 @@
 #include <limits>
 
 #include "ops/math/gemm.h"
-#include "ops/math/operands.h"
-#include "ops/nn/families.h"
+#include "ops/operands.h"
+#include "ops/families.h"
 #include "ops/nn/recurrent_cell.h"
 #include "ops/quant/quantized_weights.h"
 #include "ops/tensor/movement.h"
@@ -81,7 +81,7 @@ struct Recurrence {
 
 Ints lengths_of(const Call& call, int64_t batch, int64_t steps) {
   if (!call.has(4)) return Ints(scratch_length(batch), steps);
-  expect_sizes(call.node, "sequence_lens", integer_input(call, 4), {batch});
+  require_sizes(integer_input(call, 4), {batch}, "sequence_lens");
   Ints lengths = to_ints(call.tensor(4));
   for (const int64_t length : lengths) {
     if (length < 0 || length > steps) {
@@ -105,7 +105,7 @@ Recurrence prepare(const Call& call, const CellOptions& options, int64_t directi
   };
   const auto input = [&](size_t index, std::string_view name, const Ints& sizes) {
     if (index > 2 && !call.has(index)) return Tensor::zeros(wide, sizes);
-    expect_sizes(call.node, name, typed_input(call, index, type), sizes);
+    require_sizes(typed_input(call, index, type), sizes, name);
     return widen(call.tensor(index));
   };
   require_rank(call.tensor(0), 3, "X");
@@ -117,8 +117,8 @@ Recurrence prepare(const Call& call, const CellOptions& options, int64_t directi
   const int64_t width = gates_of(options.kind) * hidden;
   if (is_quantized(call.node)) {
     typed_input(call, 0, DataType::Float);
-    expect_sizes(call.node, "W", call.tensor(1), {directions, run.x.sizes()[2], width});
-    expect_sizes(call.node, "R", call.tensor(2), {directions, hidden, width});
+    require_sizes(call.tensor(1), {directions, run.x.sizes()[2], width}, "W");
+    require_sizes(call.tensor(2), {directions, hidden, width}, "R");
   } else {
     run.weights = input(1, "W", {directions, width, run.x.sizes()[2]});
     run.recurrence = input(2, "R", {directions, width, hidden});

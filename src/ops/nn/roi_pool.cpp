@@ -2,8 +2,8 @@
 #include <cmath>
 #include <limits>
 
-#include "ops/math/operands.h"
-#include "ops/nn/families.h"
+#include "ops/operands.h"
+#include "ops/families.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {
@@ -54,7 +54,7 @@ Data run_max_roi_pool(const Call& call) {
   const Tensor rois = convert(float_input(call, 1), DataType::Float);
   require_rank(x, 4, "X");
   require_rank(rois, 2, "rois");
-  expect_sizes(node, "rois", rois, {rois.sizes()[0], 5});
+  require_sizes(rois, {rois.sizes()[0], 5}, "rois");
   const auto& pooled = node.get<Ints>("pooled_shape");
   if (pooled.size() != 2 || std::ranges::min(pooled) < 1) {
     fail(node, "pooled_shape must be two positive numbers");

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "ops/math/broadcast.h"
-#include "ops/nn/families.h"
+#include "ops/families.h"
 #include "ops/tensor/movement.h"
 
 namespace onnx_rewrite::ops::numeric {
@@ -15,7 +15,7 @@ Ints token_positions(const Call& call, int64_t batch, int64_t tokens, int64_t ro
   const Tensor& ids = integer_input(call, 1);
   // A single id is the position of every sample's first token.
   const bool is_offset = ids.count() == 1;
-  if (!is_offset) expect_sizes(call.node, "position_ids", ids, {batch, tokens});
+  if (!is_offset) require_sizes(ids, {batch, tokens}, "position_ids");
   const Ints given = to_ints(ids);
   Ints positions(scratch_length(batch * tokens));
   for (int64_t i = 0; i < batch * tokens; ++i) {
@@ -79,7 +79,7 @@ Data run_rotary_embedding(const Call& call) {
   const Tensor& cosines = typed_input(call, 1, x.type());
   const Tensor& sines = typed_input(call, 2, x.type());
   require_rank(cosines, call.has(3) ? 2 : 3, "cos_cache");
-  expect_sizes(node, "sin_cache", sines, cosines.sizes());
+  require_sizes(sines, cosines.sizes(), "sin_cache");
   if (x.count() == 0) return {x};
   const int64_t heads = x.rank() == 4 ? 1 : node.get<int64_t>("num_heads");
   if (heads < 1 || x.sizes().back() % heads != 0) {
@@ -107,7 +107,7 @@ Data run_microsoft_rotary_embedding(const Call& call) {
   const Tensor& cosines = float_input(call, 2);
   const Tensor& sines = float_input(call, 3);
   require_rank(cosines, 2, "cos_cache");
-  expect_sizes(node, "sin_cache", sines, cosines.sizes());
+  require_sizes(sines, cosines.sizes(), "sin_cache");
   if (x.count() == 0) return {x};
 
   const int64_t heads = x.rank() == 4 ? 1 : node.get<int64_t>("num_heads", 0);

@@ -5,6 +5,7 @@
 
 #include "ops/math/vector_math.h"
 #include "support/parallel.h"
+#include "ops/families.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {
@@ -31,27 +32,27 @@ void transform_row(Kind kind, const T* __restrict x, T* __restrict y, int64_t si
 }
 
 template <typename T>
-void transform_lanes(Kind kind, const T* x, T* y, const Lanes& lanes, int64_t begin, int64_t end) {
+void transform_lanes(Kind kind, const T* x, T* y, const AxisView& lanes, int64_t begin, int64_t end) {
   if (lanes.inner == 1) {
-    for (int64_t at = begin * lanes.size; at < end * lanes.size; at += lanes.size) {
-      transform_row(kind, x + at, y + at, lanes.size);
+    for (int64_t at = begin * lanes.length; at < end * lanes.length; at += lanes.length) {
+      transform_row(kind, x + at, y + at, lanes.length);
     }
     return;
   }
-  std::vector<T> row(lanes.size);
-  std::vector<T> result(lanes.size);
+  std::vector<T> row(lanes.length);
+  std::vector<T> result(lanes.length);
   for (int64_t lane = begin; lane < end; ++lane) {
     const int64_t start = lanes.start(lane);
-    for (int64_t k = 0; k < lanes.size; ++k) row[k] = x[start + (k * lanes.inner)];
-    transform_row(kind, row.data(), result.data(), lanes.size);
-    for (int64_t k = 0; k < lanes.size; ++k) y[start + (k * lanes.inner)] = result[k];
+    for (int64_t k = 0; k < lanes.length; ++k) row[k] = x[start + (k * lanes.inner)];
+    transform_row(kind, row.data(), result.data(), lanes.length);
+    for (int64_t k = 0; k < lanes.length; ++k) y[start + (k * lanes.inner)] = result[k];
   }
 }
 
-Tensor transform(Kind kind, const Tensor& x, const Lanes& lanes) {
+Tensor transform(Kind kind, const Tensor& x, const AxisView& lanes) {
   if (x.count() == 0) return x;
   Tensor y = Tensor::uninitialized(x.type(), x.sizes());
-  parallel_for(lanes.count(), grain_for(4 * lanes.size), [&](int64_t begin, int64_t end) {
+  parallel_for(lanes.count(), grain_for(4 * lanes.length), [&](int64_t begin, int64_t end) {
     with_float_type(x.type(), [&]<typename T>(T) {
       transform_lanes(kind, elements<T>(x), mutable_elements<T>(y), lanes, begin, end);
     });
@@ -68,13 +69,13 @@ Data run_softmax(const Call& call) {
   // Before opset 11 nothing forbids a cut after the last axis.
   const size_t first =
       call.node.opset < 11 && axis == x.rank() ? x.sizes().size() : resolve_axis(axis, x.rank());
-  const Lanes lanes = lanes_of(x.sizes(), first, flattens ? x.sizes().size() : first + 1);
+  const AxisView lanes(x.sizes(), first, flattens ? x.sizes().size() : first + 1);
   return result_as(transform(kind, widen(x), lanes), x.type());
 }
 
 }  // namespace
 
-Tensor softmax(const Tensor& x, const Lanes& lanes) {
+Tensor softmax(const Tensor& x, const AxisView& lanes) {
   return transform(Kind::Soft, x, lanes);
 }
 

@@ -3,13 +3,11 @@
 #include <vector>
 
 #include "ops/kernel.h"
-#include "ops/math/operands.h"
+#include "ops/operands.h"
 
 namespace onnx_rewrite::ops::numeric {
 
 /// Along the middle axis of `lanes`. `x` holds floats or doubles.
-Tensor softmax(const Tensor& x, const Lanes& lanes);
-
-std::vector<OpDef> softmax_kernels();
+Tensor softmax(const Tensor& x, const AxisView& lanes);
 
 }  // namespace onnx_rewrite::ops::numeric

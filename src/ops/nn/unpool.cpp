@@ -1,5 +1,5 @@
-#include "ops/math/operands.h"
-#include "ops/nn/families.h"
+#include "ops/operands.h"
+#include "ops/families.h"
 #include "ops/nn/window.h"
 
 namespace onnx_rewrite::ops::numeric {
@@ -8,7 +8,7 @@ namespace {
 Data run_max_unpool(const Call& call) {
   const Node& node = call.node;
   const Tensor& x = float_input(call, 0);
-  expect_sizes(node, "I", integer_input(call, 1), x.sizes());
+  require_sizes(integer_input(call, 1), x.sizes(), "I");
   const Window window =
       Window::from_stops(node, spatial_sizes(x, "X"), node.get<Ints>("kernel_shape"));
   const Ints natural = window.image_sizes(x.sizes()[0], x.sizes()[1]);

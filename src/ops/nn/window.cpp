@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "ops/math/operands.h"
+#include "ops/operands.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {

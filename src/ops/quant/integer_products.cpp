@@ -5,6 +5,7 @@
 #include "ops/math/matmul.h"
 #include "ops/nn/conv.h"
 #include "ops/quant/quantize.h"
+#include "ops/families.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {
@@ -58,7 +59,7 @@ Data run_qlinear_conv(const Call& call) {
   const Tensor weights = centered_integers(call, 3, 5, 0);
   Tensor bias = zero_bias(weights);
   if (call.has(8)) {
-    expect_sizes(call.node, "B", typed_input(call, 8, DataType::Int32), bias.sizes());
+    require_sizes(typed_input(call, 8, DataType::Int32), bias.sizes(), "B");
     bias = call.tensor(8);
   }
   const Tensor sums = convolve_levels(call.node, centered_integers(call, 0, 2, 1), weights, bias);

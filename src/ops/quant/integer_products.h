@@ -19,6 +19,4 @@ Tensor centered_product(const Node& node, const Tensor& a, const Tensor& b);
 /// A scale or a zero point, made to broadcast to `target`. A list runs along `axis`.
 Tensor along_axis(const Node& node, const Tensor& parameter, const Tensor& target, int64_t axis);
 
-std::vector<OpDef> integer_product_kernels();
-
 }  // namespace onnx_rewrite::ops::numeric

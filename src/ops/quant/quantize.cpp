@@ -8,6 +8,7 @@
 #include "ops/math/reduce.h"
 #include "ops/math/vector_math.h"
 #include "ops/tensor/movement.h"
+#include "ops/families.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {
@@ -24,12 +25,12 @@ Tensor spread_over(const Node& node, const Tensor& parameter, const Tensor& x) {
   const size_t axis = resolve_axis(node.get<int64_t>("axis", 1), x.rank());
   const int64_t length = x.sizes()[axis];
   if (block == 0) {
-    expect_sizes(node, "the scale or zero point", parameter, {length});
+    require_sizes(parameter, {length}, "the scale or zero point");
     return aligned_at(parameter, static_cast<int64_t>(axis), x.rank());
   }
   Ints sizes = x.sizes();
   sizes[axis] = ceil_div(length, block);
-  expect_sizes(node, "the scale or zero point", parameter, sizes);
+  require_sizes(parameter, sizes, "the scale or zero point");
   Ints blocks(scratch_length(length));
   for (int64_t i = 0; i < length; ++i) blocks[i] = i / block;
   return take_positions(parameter, axis, blocks);

@@ -21,6 +21,4 @@ struct Quantized {
 /// DynamicQuantizeLinear
 Quantized quantize_dynamically(const Node& node, const Tensor& x);
 
-std::vector<OpDef> quantize_kernels();
-
 }  // namespace onnx_rewrite::ops::numeric

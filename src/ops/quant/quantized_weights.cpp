@@ -4,7 +4,7 @@
 
 #include "ops/math/arithmetic.h"
 #include "ops/math/matmul.h"
-#include "ops/math/operands.h"
+#include "ops/operands.h"
 #include "ops/quant/integer_products.h"
 #include "ops/quant/quantize.h"
 #include "ops/tensor/movement.h"
@@ -22,7 +22,7 @@ QuantizedWeights::QuantizedWeights(const Call& call, size_t index, size_t scale_
     const Tensor& parameter = typed_input(call, input, type);
     Ints sizes = {weights.sizes().front()};
     if (parameter.rank() > 1) sizes.push_back(weights.sizes().back());
-    expect_sizes(call.node, fmt::format("input {}", input), parameter, sizes);
+    require_sizes(parameter, sizes, fmt::format("input {}", input));
     return select_position(parameter, 0, direction);
   };
   scales_ = own_part(scale_index, DataType::Float);

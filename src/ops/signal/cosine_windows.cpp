@@ -4,8 +4,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "ops/math/operands.h"
-#include "ops/tensor_kernels.h"
+#include "ops/operands.h"
+#include "ops/families.h"
 
 namespace onnx_rewrite::ops {
 namespace {
@@ -13,7 +13,7 @@ namespace {
 Data cosine_window(const Call& call, float a0, float a1, float a2) {
   const int64_t size = single_integer(call.tensor(0), "size");
   Tensor window = Tensor::uninitialized(DataType::Float, {size});
-  const int64_t period = numeric::flag(call.node, "periodic", true) ? size : size - 1;
+  const int64_t period = flag(call.node, "periodic", true) ? size : size - 1;
   const float step = 2 * std::numbers::pi_v<float> / static_cast<float>(period);
   for (int64_t at = 0; at < size; ++at) {
     const float angle = static_cast<float>(at) * step;

@@ -7,8 +7,8 @@
 
 #include "ir/error.h"
 #include "ops/convert.h"
-#include "ops/tensor/arguments.h"
-#include "ops/tensor_kernels.h"
+#include "ops/operands.h"
+#include "ops/families.h"
 
 namespace onnx_rewrite::ops {
 namespace {

@@ -1,7 +1,7 @@
 #include "ops/tensor/indexing.h"
 
 #include "ir/error.h"
-#include "ops/tensor/arguments.h"
+#include "ops/operands.h"
 #include "ops/tensor/cells.h"
 #include "ops/tensor/movement.h"
 

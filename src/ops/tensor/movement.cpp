@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "ir/error.h"
-#include "ops/tensor/arguments.h"
+#include "ops/operands.h"
 #include "ops/tensor/cells.h"
 #include "support/parallel.h"
 

@@ -7,9 +7,9 @@
 
 #include "ir/error.h"
 #include "ops/convert.h"
-#include "ops/tensor/arguments.h"
+#include "ops/operands.h"
 #include "ops/tensor/indexing.h"
-#include "ops/tensor_kernels.h"
+#include "ops/families.h"
 
 namespace onnx_rewrite::ops {
 namespace {

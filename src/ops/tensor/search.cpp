@@ -9,10 +9,10 @@
 
 #include "ir/error.h"
 #include "ops/convert.h"
-#include "ops/tensor/arguments.h"
+#include "ops/operands.h"
 #include "ops/tensor/cells.h"
 #include "ops/tensor/movement.h"
-#include "ops/tensor_kernels.h"
+#include "ops/families.h"
 
 namespace onnx_rewrite::ops {
 namespace {

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "ir/error.h"
-#include "ops/tensor/arguments.h"
-#include "ops/tensor_kernels.h"
+#include "ops/operands.h"
+#include "ops/families.h"
 
 namespace onnx_rewrite::ops {
 namespace {

@@ -4,8 +4,8 @@
 #include <map>
 
 #include "ir/error.h"
-#include "ops/tensor/arguments.h"
-#include "ops/tensor_kernels.h"
+#include "ops/operands.h"
+#include "ops/families.h"
 
 namespace onnx_rewrite::ops {
 namespace {

@@ -8,7 +8,7 @@
 #include <regex>
 
 #include "ir/error.h"
-#include "ops/tensor_kernels.h"
+#include "ops/families.h"
 
 namespace onnx_rewrite::ops {
 namespace {

@@ -1,4 +1,4 @@
-#include "ops/tensor/arguments.h"
+#include "ops/operands.h"
 
 #include <fmt/ranges.h>
 
@@ -10,6 +10,15 @@
 #include "ops/convert.h"
 
 namespace onnx_rewrite::ops {
+namespace {
+
+const Tensor& checked_input(const Call& call, size_t index, bool accepted, std::string_view kind) {
+  const Tensor& input = call.tensor(index);
+  if (!accepted) fail(call.node, "input {} is {}, but must hold {}", index, describe(input), kind);
+  return input;
+}
+
+}  // namespace
 
 size_t resolve_axis(int64_t axis, int64_t rank) {
   if (axis < -rank || axis >= rank) fail("axis {} is out of range for rank {}", axis, rank);
@@ -42,6 +51,12 @@ void require_min_rank(const Tensor& tensor, int64_t rank, std::string_view role)
   }
 }
 
+void require_sizes(const Tensor& tensor, const Ints& sizes, std::string_view role) {
+  if (tensor.sizes() != sizes) {
+    fail("{} is {}, but must have shape [{}]", role, describe(tensor), fmt::join(sizes, ","));
+  }
+}
+
 void require_same_type(const Tensor& a, const Tensor& b) {
   if (a.type() != b.type()) fail("{} and {} differ in type", describe(a), describe(b));
 }
@@ -52,6 +67,27 @@ void require_float(const Tensor& tensor, std::string_view role) {
 
 void require_single(const Tensor& tensor, std::string_view role) {
   if (tensor.count() != 1) fail("{} must have one element, but is {}", role, describe(tensor));
+}
+
+const Tensor& float_input(const Call& call, size_t index) {
+  return checked_input(call, index, is_float(call.tensor(index).type()), "floating-point numbers");
+}
+
+const Tensor& integer_input(const Call& call, size_t index) {
+  return checked_input(call, index, is_integer(call.tensor(index).type()), "integers");
+}
+
+const Tensor& number_input(const Call& call, size_t index) {
+  const DataType type = call.tensor(index).type();
+  return checked_input(call, index, is_float(type) || is_integer(type), "numbers");
+}
+
+const Tensor& typed_input(const Call& call, size_t index, DataType type) {
+  return checked_input(call, index, call.tensor(index).type() == type, name_of(type));
+}
+
+Tensor scalar_input(const Call& call, size_t index) {
+  return checked_input(call, index, call.tensor(index).count() == 1, "one element").view_as({});
 }
 
 Ints integers_of(const Tensor& tensor, std::string_view role) {
@@ -94,6 +130,10 @@ Ints required_moved_list(const Call& call, std::string_view name, size_t index, 
   std::optional<Ints> list = moved_list(call, name, index, since);
   if (!list) fail("\"{}\" is missing", name);
   return std::move(*list);
+}
+
+bool flag(const Node& node, std::string_view attribute, bool fallback) {
+  return node.get<int64_t>(attribute, fallback ? 1 : 0) != 0;
 }
 
 size_t option_index(const Node& node, std::string_view name, std::string_view fallback,
@@ -139,10 +179,10 @@ size_t scratch_length(int64_t length) {
   return static_cast<size_t>(length);
 }
 
-AxisView::AxisView(const Ints& sizes, size_t axis)
-    : outer(element_count(std::span(sizes).first(axis))),
-      length(sizes[axis]),
-      inner(element_count(std::span(sizes).subspan(axis + 1))) {}
+AxisView::AxisView(std::span<const int64_t> sizes, size_t first, size_t last)
+    : outer(element_count(sizes.first(first))),
+      length(element_count(sizes.subspan(first, last - first))),
+      inner(element_count(sizes.subspan(last))) {}
 
 Ints row_major_strides(std::span<const int64_t> sizes) {
   Ints strides(sizes.size(), 1);

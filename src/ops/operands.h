@@ -5,6 +5,8 @@
 #include <span>
 #include <string_view>
 
+#include "ir/error.h"
+#include "ops/compute_type.h"
 #include "ops/kernel.h"
 
 // Reading and checking what a kernel is given. The evaluator adds the node to these errors.
@@ -19,9 +21,18 @@ int64_t resolve_index(int64_t index, int64_t size);
 
 void require_rank(const Tensor& tensor, int64_t rank, std::string_view role);
 void require_min_rank(const Tensor& tensor, int64_t rank, std::string_view role);
+void require_sizes(const Tensor& tensor, const Ints& sizes, std::string_view role);
 void require_same_type(const Tensor& a, const Tensor& b);
 void require_float(const Tensor& tensor, std::string_view role);
 void require_single(const Tensor& tensor, std::string_view role);
+
+// These return an input, and fail unless it is as their names say.
+const Tensor& float_input(const Call& call, size_t index);
+const Tensor& integer_input(const Call& call, size_t index);
+const Tensor& number_input(const Call& call, size_t index);
+const Tensor& typed_input(const Call& call, size_t index, DataType type);
+/// An input that has exactly one element, as a scalar.
+Tensor scalar_input(const Call& call, size_t index);
 
 /// The elements of an integer tensor of any rank.
 Ints integers_of(const Tensor& tensor, std::string_view role);
@@ -35,6 +46,7 @@ bool single_bool(const Tensor& tensor, std::string_view role);
 std::optional<Ints> moved_list(const Call& call, std::string_view name, size_t index, int since);
 Ints required_moved_list(const Call& call, std::string_view name, size_t index, int since);
 
+bool flag(const Node& node, std::string_view attribute, bool fallback = false);
 /// The position of a string attribute's value among `options`.
 size_t option_index(const Node& node, std::string_view name, std::string_view fallback,
                     std::initializer_list<std::string_view> options);
@@ -54,9 +66,20 @@ int64_t size_from(double value);
 /// The length for a scratch list. Throws Unsupported where that would exhaust memory.
 size_t scratch_length(int64_t length);
 
-/// A tensor seen as [outer, length, inner], where `length` is the size of one axis.
+constexpr int64_t ceil_div(int64_t dividend, int64_t divisor) {
+  return (dividend / divisor) + (dividend % divisor > 0 ? 1 : 0);
+}
+
+/// A tensor seen as [outer, length, inner]. A lane is the `length` elements at one outer and one
+/// inner position.
 struct AxisView {
-  AxisView(const Ints& sizes, size_t axis);
+  /// The axes [first, last) make up `length`.
+  AxisView(std::span<const int64_t> sizes, size_t first, size_t last);
+  AxisView(std::span<const int64_t> sizes, size_t axis) : AxisView(sizes, axis, axis + 1) {}
+
+  int64_t count() const { return outer * inner; }
+  /// Where a lane's first element lies. The others follow at steps of `inner`.
+  int64_t start(int64_t lane) const { return (lane / inner * length * inner) + (lane % inner); }
 
   int64_t outer;
   int64_t length;
