@@ -8,6 +8,7 @@
 
 #include "ops/convert.h"
 #include "shape/parameters.h"
+#include "schema/traits.h"
 
 namespace onnx_rewrite::passes {
 namespace {
@@ -322,26 +323,21 @@ std::unordered_map<std::string_view, MappingRule> make_rules() {
       rules[{word.begin(), word.end()}] = rule;
     }
   };
-  add("Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Cast CastLike Ceil Celu Clip Cos Cosh "
-      "Dropout Elu Erf Exp Floor Gelu HardSigmoid HardSwish Identity IsInf IsNaN LeakyRelu Log "
-      "Mish Neg Not Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Sqrt "
-      "Swish Tan Tanh ThresholdedRelu Tile",
-      first_operand);
-  add("Add And BitShift BitwiseAnd BitwiseOr BitwiseXor Div Equal Greater GreaterOrEqual Less "
-      "LessOrEqual Max Mean Min Mod Mul Or PRelu Pow Sub Sum Where Xor",
-      elementwise);
-  add("ArgMax ArgMin ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean "
-      "ReduceMin ReduceProd ReduceSum ReduceSumSquare",
-      reduction);
-  add("AveragePool BatchNormalization Col2Im Conv ConvInteger ConvTranspose DepthToSpace "
-      "GlobalAveragePool GlobalLpPool GlobalMaxPool GroupNormalization InstanceNormalization LRN "
-      "LpPool MaxPool QLinearConv SpaceToDepth STFT",
-      image);
+  const auto add_all = [&](schema::Traits traits, MappingRule rule) {
+    for (const std::string_view op_type : schema::operators_with(traits)) rules[op_type] = rule;
+  };
+  add_all(schema::kUnary, first_operand);
+  add_all(schema::kBroadcasting, elementwise);
+  add_all(schema::kReduction, reduction);
+  add_all(schema::kPerSample, image);
+  add_all(schema::kRecurrent, recurrent);
+  add("Dropout Tile", first_operand);
+  add("PRelu", elementwise);
+  add("ArgMax ArgMin", reduction);
   add("Hardmax LogSoftmax Softmax", softmax);
   add("LayerNormalization RMSNormalization", layer_normalization);
   add("DequantizeLinear QuantizeLinear", quantize);
   add("MatMul MatMulInteger QLinearMatMul", matmul);
-  add("GRU LSTM RNN", recurrent);
   add("Resize Upsample", resize);
   add("Attention", attention);
   add("CumSum", cumulative);
@@ -394,7 +390,7 @@ bool is_broadcasting(const Node& node) {
 }
 
 bool is_recurrent(const Node& node) {
-  return node.is("LSTM") || node.is("GRU") || node.is("RNN");
+  return schema::has_trait(node, schema::kRecurrent);
 }
 
 std::optional<AxisMapping> axis_mapping_of(const Node& node) {

@@ -8,6 +8,7 @@
 #include "ir/order.h"
 #include "passes/axes/axis_mapping.h"
 #include "passes/axes/propagation.h"
+#include "schema/traits.h"
 
 namespace onnx_rewrite::passes {
 namespace {
@@ -38,7 +39,7 @@ bool draws_random_numbers(const Node& node) {
     const auto& trains = fact_of(node.input(2)).value;
     return !trains || !identical(*trains, Tensor::zeros(DataType::Bool, trains->sizes()));
   }
-  return node.op_type.starts_with("Random") || node.is("Bernoulli") || node.is("Multinomial");
+  return schema::has_trait(node, schema::kRandom);
 }
 
 const Graph& body_of(const Node& loop) {

@@ -7,38 +7,16 @@
 #include "passes/lower/builder.h"
 #include "passes/lower/lowerings.h"
 #include "passes/simplify/loops.h"
+#include "schema/traits.h"
 
 namespace onnx_rewrite::passes::lowering {
 namespace {
-
-/// Those that may fail on some values although their operands have the right shapes.
-constexpr auto kPartial = std::to_array<std::string_view>({"Gather",
-                                                           "GatherElements",
-                                                           "GatherND",
-                                                           "Loop",
-                                                           "Mod",
-                                                           "ReverseSequence",
-                                                           "RoiAlign",
-                                                           "Scan",
-                                                           "ScatterElements",
-                                                           "ScatterND",
-                                                           "Scatter",
-                                                           "TensorScatter",
-                                                           "MaxUnpool",
-                                                           "MaxRoiPool",
-                                                           "RotaryEmbedding",
-                                                           "CumSum",
-                                                           "GRU",
-                                                           "LSTM",
-                                                           "RNN",
-                                                           "NegativeLogLikelihoodLoss",
-                                                           "SoftmaxCrossEntropyLoss"});
 
 /// Whether running the node does no harm where the original would not have run it.
 bool cannot_fail(const Node* node) {
   const auto is_solid = [](const Value* value) { return value == nullptr || solid_sizes(value); };
   const bool divides_integers = node->is("Div") && !is_float(fact_of(node->output()).type);
-  const bool is_partial = divides_integers || std::ranges::count(kPartial, node->op_type) > 0;
+  const bool is_partial = divides_integers || schema::has_trait(*node, schema::kMayFail);
   const bool has_fixed_parameter =
       node->subgraphs().empty() && node->input(1) != nullptr && node->input(1)->is_constant();
   const bool is_safe_pick = node->is("Gather") && has_fixed_parameter;

@@ -8,20 +8,18 @@
 #include "passes/lower/builder.h"
 #include "passes/lower/lowerings.h"
 #include "schema/schema.h"
+#include "schema/traits.h"
 
 namespace onnx_rewrite::passes::lowering {
 namespace {
 
 /// These give the same integers in a wider type, since they neither overflow nor round.
-constexpr auto kExactOnIntegers = std::to_array<std::string_view>(
-    {"ArgMax",         "ArgMin",    "Clip",        "Concat", "Equal",   "Expand", "Greater",
-     "GreaterOrEqual", "Less",      "LessOrEqual", "Max",    "MaxPool", "Min",    "Pad",
-     "ReduceMax",      "ReduceMin", "Relu",        "Sign",   "Slice",   "Split",  "Tile",
-     "TopK",           "Transpose", "Trilu",       "Where"});
+constexpr schema::Traits kExactOnIntegers =
+    schema::kCopying | schema::kSelecting | schema::kComparison;
 
 std::optional<DataType> wider_type(DataType type, const std::string& op_type) {
   if (type == DataType::Float16 || type == DataType::Bfloat16) return DataType::Float;
-  if (std::ranges::count(kExactOnIntegers, op_type) == 0) return std::nullopt;
+  if (!schema::has_trait(op_type, kExactOnIntegers)) return std::nullopt;
   if (is_integer(type) && (bits_of(type) == 8 || bits_of(type) == 16)) return DataType::Float;
   if (type == DataType::Uint32) return DataType::Int64;
   return std::nullopt;
@@ -59,7 +57,7 @@ Outcome expand_standard_function(Node& node, Rewriter& rewriter) {
 
 Outcome compute_in_wider_type(Node& node, Rewriter& rewriter) {
   if (!node.domain.empty() || !node.subgraphs().empty() || node.op_type.starts_with("Cast") ||
-      node.op_type.starts_with("Random") || node.op_type.ends_with("Linear") ||
+      schema::has_trait(node, schema::kRandom) || node.op_type.ends_with("Linear") ||
       node.is("BitCast") || find_attribute(node.attributes, "dtype") != nullptr) {
     return {};
   }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "passes/opset/opset_changes.h"
+#include "schema/traits.h"
 
 namespace onnx_rewrite::passes {
 namespace {
@@ -265,9 +266,7 @@ void add_arithmetic_changes(OpsetChanges& changes) {
                                     {"TopK", 10, k_to_input, k_to_attribute},
                                     {"TopK", 11, nullptr, largest_only},
                                 });
-  for (const std::string_view op :
-       {"ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMax", "ReduceMean",
-        "ReduceMin", "ReduceProd", "ReduceSum", "ReduceSumSquare"}) {
+  for (const std::string_view op : schema::operators_with(schema::kReduction)) {
     changes.push_back({op, 11, nullptr, count_axes_from_front});
     changes.push_back(
         {op, op == "ReduceSum" ? 13 : 18, reduced_axes_to_input, reduced_axes_to_attribute});

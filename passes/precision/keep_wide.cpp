@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "ir/fact.h"
+#include "schema/traits.h"
 
 namespace onnx_rewrite::passes {
 namespace {
@@ -92,12 +93,7 @@ bool is_plain_arithmetic(const Node& node) {
     const std::optional<Dims>& left = fact_of(node.input(0)).dims;
     return left && !left->empty() && left->back() == 1;
   }
-  return only_copies(node) ||
-         is_any(node, {"Abs",   "Add",         "Ceil",  "Clip",       "Cos",       "CumSum",
-                       "Div",   "Einsum",      "Equal", "Floor",      "Greater",   "GreaterOrEqual",
-                       "Less",  "LessOrEqual", "Log",   "Max",        "Min",       "Mod",
-                       "Mul",   "Neg",         "Pow",   "Reciprocal", "ReduceMax", "ReduceMin",
-                       "Round", "Sin",         "Sqrt",  "Sub"});
+  return schema::has_trait(node, schema::kCopying | schema::kComparison) || is_any(node, {"Abs", "Add", "Ceil", "Clip", "Cos", "CumSum", "Div", "Einsum", "Floor", "Log", "Max", "Min", "Mod", "Mul", "Neg", "Pow", "Reciprocal", "ReduceMax", "ReduceMin", "Round", "Sin", "Sqrt", "Sub"});
 }
 
 /// Sizes and positions are small in a test, and past float16's digits in use.
@@ -145,7 +141,7 @@ void keep_quantization(const Node& node, Kept& kept) {
   if (node.is("DequantizeLinear") && node.output() != nullptr) {
     keep_around(*node.output(), kReason, kept);
   }
-  if (is_any(node, {"DynamicQuantizeLinear", "QLinearConv", "QLinearMatMul", "QuantizeLinear"})) {
+  if (schema::has_trait(node, schema::kQuantizing)) {
     kept.try_emplace(node.id(), kReason);
   }
 }
@@ -179,7 +175,7 @@ void keep_wide_by_structure(const Model& model, Retyping& how) {
     if (fill != nullptr && node->output() != nullptr)
       keep_for_constant(*node->output(), *fill, how);
     // Runtimes draw other numbers in another type.
-    if (node->op_type.starts_with("Random") || is_any(*node, {"Bernoulli", "Multinomial"})) {
+    if (schema::has_trait(*node, schema::kRandom)) {
       how.kept.try_emplace(node->id(), "it is random");
     }
   }

@@ -15,6 +15,7 @@
 #include "schema/schema.h"
 #include "shape/declared_types.h"
 #include "shape/infer.h"
+#include "schema/traits.h"
 
 namespace onnx_rewrite::passes {
 namespace {
@@ -178,7 +179,7 @@ class Retyper {
              takes_any_float(*use.node) || is_parameter_operand(*use.node, use.index);
     };
     for (const Node* node : order_ | std::views::reverse) {
-      if (only_copies(*node) && std::ranges::all_of(node->outputs(), [&](const Value* value) {
+      if (schema::has_trait(*node, schema::kCopying) && std::ranges::all_of(node->outputs(), [&](const Value* value) {
             return value == nullptr || std::ranges::all_of(value->uses(), is_read_as_it_was);
           })) {
         feeds_kept.insert(node);
@@ -310,14 +311,6 @@ class Retyper {
 
 bool takes_any_float(const Node& node) {
   return node.is("Shape") || node.is("Size") || node.is("Cast");
-}
-
-bool only_copies(const Node& node) {
-  static const std::unordered_set<std::string_view> kOperators = {
-      "Concat",   "DepthToSpace", "Expand",  "Flatten",   "Gather",       "GatherElements",
-      "GatherND", "Identity",     "Reshape", "Slice",     "SpaceToDepth", "Split",
-      "Squeeze",  "Tile",         "Trilu",   "Transpose", "Unsqueeze",    "Where"};
-  return node.domain.empty() && kOperators.contains(node.op_type);
 }
 
 bool is_parameter_operand(const Node& node, size_t index) {

@@ -33,8 +33,6 @@ Retyped retype(const Model& model, const Retyping& how);
 
 /// Whether the node reads its first input as it comes, in any float type.
 bool takes_any_float(const Node& node);
-/// Whether each float that the node gives is a copy of one that it reads.
-bool only_copies(const Node& node);
 /// Whether this input steers the node, and so keeps its type whatever the data has.
 bool is_parameter_operand(const Node& node, size_t index);
 /// The nodes of the main graph and its subgraphs, producers before readers.

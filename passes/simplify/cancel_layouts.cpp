@@ -6,33 +6,25 @@
 #include "passes/common/reshaping.h"
 #include "passes/simplify/passes.h"
 #include "shape/parameters.h"
+#include "schema/traits.h"
 
 namespace onnx_rewrite::passes {
 namespace {
 
 constexpr size_t kMaxRegion = 48;
 
-constexpr auto kElementwise = std::to_array<std::string_view>(
-    {"Abs",  "Add",     "And",         "Cast",      "Ceil",  "Celu",      "Clip",
-     "Cos",  "Div",     "Elu",         "Equal",     "Erf",   "Exp",       "Floor",
-     "Gelu", "Greater", "HardSigmoid", "HardSwish", "IsNaN", "LeakyRelu", "Less",
-     "Log",  "Max",     "Min",         "Mish",      "Mul",   "Neg",       "Not",
-     "Or",   "Pow",     "Reciprocal",  "Relu",      "Round", "Selu",      "Sigmoid",
-     "Sign", "Sin",     "Softplus",    "Softsign",  "Sqrt",  "Sub",       "Sum",
-     "Tanh", "Where"});
-
 bool is_elementwise(const Node& node) {
-  return node.opset >= 7 && std::ranges::count(kElementwise, node.op_type) > 0;
+  return node.opset >= 7 && schema::has_trait(node, schema::kElementwise);
 }
 
 bool is_axis_reduction(const Node& node) {
-  return node.op_type.starts_with("Reduce") && node.get<int64_t>("keepdims", 1) == 1 &&
+  return schema::has_trait(node, schema::kReduction) && node.get<int64_t>("keepdims", 1) == 1 &&
          shape::reduced_axes(node).has_value();
 }
 
 /// The inputs that have the axes of the result, as opposed to weights and parameters.
 size_t data_inputs(const Node& node) {
-  return (is_elementwise(node) && !node.is("Clip")) || node.is("Concat") ? node.inputs().size() : 1;
+  return schema::has_trait(node, schema::kBroadcasting) || node.is("Concat") ? node.inputs().size() : 1;
 }
 
 /// Moves the layout change at the root up through the nodes that don't mind it, to their inputs.

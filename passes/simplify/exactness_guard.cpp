@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/fact.h"
+#include "schema/traits.h"
 
 namespace onnx_rewrite::passes {
 namespace {
@@ -16,42 +17,7 @@ bool may_be_float(const Value* value) {
 
 bool computes_nothing(const Node& node) {
   return std::ranges::none_of(node.inputs(), may_be_float) ||
-         is_any(node, {"Compress",       "Concat",   "DepthToSpace", "Expand", "Flatten", "Gather",
-                       "GatherElements", "GatherND", "Identity",     "Pad",    "Reshape", "Shape",
-                       "Size",           "Slice",    "SpaceToDepth", "Split",  "Squeeze", "Tile",
-                       "Transpose",      "Trilu",    "Unsqueeze",    "Where"});
-}
-
-/// IEEE 754 fixes every bit of these.
-bool is_correctly_rounded(const Node& node) {
-  return is_any(node, {"Abs",
-                       "Add",
-                       "Cast",
-                       "CastLike",
-                       "Ceil",
-                       "Clip",
-                       "Div",
-                       "Equal",
-                       "Floor",
-                       "Greater",
-                       "GreaterOrEqual",
-                       "IsInf",
-                       "IsNaN",
-                       "Less",
-                       "LessOrEqual",
-                       "Max",
-                       "Min",
-                       "Mul",
-                       "Neg",
-                       "NonZero",
-                       "Reciprocal",
-                       "ReduceMax",
-                       "ReduceMin",
-                       "Relu",
-                       "Round",
-                       "Sign",
-                       "Sqrt",
-                       "Sub"});
+         schema::has_trait(node, schema::kCopying | schema::kReadsOnlyShape);
 }
 
 /// Whether every runtime would compute what we have.
@@ -60,7 +26,7 @@ bool is_precomputed_exactly(const Node& node) {
   const auto is_held_back = [](const Value* input) {
     return may_be_float(input) && !input->is_constant();
   };
-  return (computes_nothing(node) || is_correctly_rounded(node)) &&
+  return (computes_nothing(node) || schema::has_trait(node, schema::kCorrectlyRounded | schema::kComparison)) &&
          (std::ranges::none_of(node.outputs(), may_be_float) ||
           std::ranges::none_of(node.inputs(), is_held_back));
 }

@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "ir/order.h"
+#include "schema/traits.h"
 
 namespace onnx_rewrite::passes {
 namespace {
@@ -17,10 +18,6 @@ constexpr int64_t kMaxCoefficients = 64;
 
 /// What a value is computed from. A node's results have the last kind that its operands have.
 enum class Source : uint8_t { Constants, SizesAndIntegers, FloatInputs, Weights };
-
-bool reads_only_sizes(const Node& node) {
-  return is_any(node, {"Shape", "Size"});
-}
 
 bool is_quantizer(const Node& node) {
   return node.op_type == "QuantizeLinear" || node.op_type.starts_with("DynamicQuantize");
@@ -35,20 +32,15 @@ bool casts_to_whole_numbers(const Node& node) {
 
 bool gives_whole_numbers(const Node& node) {
   return casts_to_whole_numbers(node) ||
-         is_any(node, {"ArgMax", "ArgMin", "Ceil", "Equal", "Floor", "Greater", "GreaterOrEqual",
-                       "Hardmax", "Less", "LessOrEqual", "NonMaxSuppression", "NonZero", "Round",
-                       "Sign"});
+         schema::has_trait(node, schema::kWholeNumbers | schema::kComparison);
 }
 
 /// Whether the result jumps as this operand moves.
 bool is_step(const Node& node, size_t operand) {
-  if (is_any(node, {"GridSample", "MaxRoiPool", "Resize", "RoiAlign", "Upsample"})) {
-    return operand > 0;
-  }
+  if (schema::has_trait(node, schema::kResampling)) return operand > 0;
   if (node.is("Cast") && node.has_attribute_reference()) return true;
   return gives_whole_numbers(node) || is_quantizer(node) ||
-         is_any(node, {"CastLike", "Mod", "OneHot", "Range", "Shrink", "ThresholdedRelu", "TopK",
-                       "Unique"});
+         schema::has_trait(node, schema::kDiscontinuous);
 }
 
 bool is_table(const Value* value) {
@@ -56,14 +48,10 @@ bool is_table(const Value* value) {
          value->data->count() > kMaxCoefficients;
 }
 
-bool is_product(const Node& node) {
-  return is_any(node, {"Einsum", "Gemm", "MatMul"});
-}
-
 /// Runtimes sum these in orders of their own, so no model can rely on their last bit.
 bool is_layer(const Node& node) {
-  return is_any(node, {"Attention", "Conv", "ConvTranspose", "DeformConv", "GRU", "LSTM", "RNN"}) ||
-         (is_product(node) && std::ranges::any_of(node.inputs(), is_table));
+  return node.is("Attention") || schema::has_trait(node, schema::kConvolution | schema::kRecurrent) ||
+         (schema::has_trait(node, schema::kProduct) && std::ranges::any_of(node.inputs(), is_table));
 }
 
 class Finder {
@@ -130,7 +118,7 @@ class Finder {
     if (!bodies_of(node).empty()) return Source::FloatInputs;
     const Source operands = source_of_operands(node);
     if (operands == Source::Constants) return operands;
-    if (reads_only_sizes(node) || gives_whole_numbers(node)) return Source::SizesAndIntegers;
+    if (schema::has_trait(node, schema::kReadsOnlyShape) || gives_whole_numbers(node)) return Source::SizesAndIntegers;
     const bool is_embedding = node.is("Gather") && is_table(node.input(0));
     return is_layer(node) || is_embedding ? Source::Weights : operands;
   }
@@ -174,9 +162,9 @@ class Finder {
         if (graph.owner() != nullptr) add(graph.outputs());
       }
       const Node* node = value->producer();
-      if (node == nullptr || reads_only_sizes(*node)) continue;
+      if (node == nullptr || schema::has_trait(*node, schema::kReadsOnlyShape)) continue;
       const bool mixes_weights =
-          is_layer(*node) || (is_product(*node) && source_of(value) == Source::Weights);
+          is_layer(*node) || (schema::has_trait(*node, schema::kProduct) && source_of(value) == Source::Weights);
       if (mixes_weights && !crosses_layers) continue;
       add(node->inputs());
       for (const Graph* body : bodies_of(*node)) add(body->outputs());

@@ -5,6 +5,7 @@
 #include "ops/convert.h"
 #include "ops/kernel.h"
 #include "schema/schema.h"
+#include "schema/traits.h"
 
 namespace onnx_rewrite::eval {
 namespace {
@@ -28,9 +29,7 @@ bool may_be_training(const Node& dropout) {
 
 bool is_pure_operator(const Node& node) {
   if (node.is("Dropout")) return !may_be_training(node);
-  if (node.op_type.starts_with("Random") || node.is("Bernoulli") || node.is("Multinomial")) {
-    return false;
-  }
+  if (schema::has_trait(node, schema::kRandom)) return false;
   if (ops::find_kernel(node) != nullptr) return true;
   // The training operators compute with the graph around them.
   return !node.domain.ends_with("training") &&

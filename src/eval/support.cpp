@@ -8,18 +8,12 @@
 #include "eval/evaluator.h"
 #include "ops/kernel.h"
 #include "schema/catalog.h"
+#include "schema/traits.h"
 
 namespace onnx_rewrite::eval {
 
-namespace {
-
-constexpr auto kControlFlow =
-    std::to_array<std::string_view>({"If", "Loop", "Scan", "SequenceMap"});
-
-}  // namespace
-
 bool is_control_flow(const Node& node) {
-  return std::ranges::any_of(kControlFlow, [&](std::string_view op) { return node.is(op); });
+  return schema::has_trait(node, schema::kControlFlow);
 }
 
 std::vector<OperatorSupport> operator_support() {
@@ -28,7 +22,9 @@ std::vector<OperatorSupport> operator_support() {
   std::set<Name> kernels;
   for (const ops::OpDef& kernel : ops::all_kernels())
     kernels.emplace(kernel.domain, kernel.op_type);
-  for (const std::string_view op_type : kControlFlow) kernels.emplace("", op_type);
+  for (const std::string_view op_type : schema::operators_with(schema::kControlFlow)) {
+kernels.emplace("", op_type);
+}
 
   std::map<Name, std::map<Means, std::vector<int>>> versions;
   for (const Name& name : kernels) versions[name].try_emplace(Means::Kernel);

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "rewrite/folding.h"
+#include "schema/traits.h"
 
 namespace onnx_rewrite::rewrite {
 namespace {
@@ -52,8 +53,7 @@ bool comes_first(const Node& a, const Node& b) {
 bool commutes(const Node& node) {
   // Before opset 7 only the second operand could be broadcast.
   return node.opset >= 7 && node.inputs().size() == 2 &&
-         is_any(node, {"Add", "And", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Equal", "Max",
-                       "Mean", "Min", "Mul", "Or", "Sum", "Xor"});
+         schema::has_trait(node, schema::kCommutative);
 }
 
 void CseTable::add(const Node& node, uint64_t hash) {

@@ -6,6 +6,7 @@
 #include <iterator>
 
 #include "support/error.h"
+#include "schema/traits.h"
 
 namespace onnx_rewrite::rules {
 namespace {
@@ -109,7 +110,8 @@ void RuleParser::parse_external() {
 Strings RuleParser::operators_named(const std::string& name) const {
   if (operator_sets_.contains(name)) return operator_sets_.at(name);
   if (expressions_.externals.contains(name)) return {expressions_.externals.at(name).full_name()};
-  return {name};
+  const auto members = schema::operators_with(schema::traits_named(name));
+  return members.empty() ? Strings{name} : Strings(members.begin(), members.end());
 }
 
 Rule RuleParser::parse_limit() {

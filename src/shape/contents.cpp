@@ -8,6 +8,7 @@
 #include "ops/convert.h"
 #include "shape/number.h"
 #include "shape/rule.h"
+#include "schema/traits.h"
 
 namespace onnx_rewrite::shape {
 namespace {
@@ -26,12 +27,7 @@ bool is_wide_float(DataType type) {
 /// How many leading inputs hold the elements that the node only moves around.
 size_t moved_inputs(const Node& node) {
   if (node.is("Concat")) return node.inputs().size();
-  for (const std::string_view op :
-       {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Tile",
-        "Slice", "Split", "Gather", "GatherElements"}) {
-    if (node.op_type == op) return 1;
-  }
-  return 0;
+  return schema::has_trait(node, schema::kReshaping | schema::kRearranging) ? 1 : 0;
 }
 
 std::optional<size_t> small_count(const Fact& fact) {

@@ -1,6 +1,7 @@
 // Operators whose result has the shape of an input, or of all inputs broadcast together.
 
 #include "shape/rule.h"
+#include "schema/traits.h"
 
 namespace onnx_rewrite::shape {
 namespace {
@@ -52,79 +53,17 @@ Facts cast_like(const Node& node) {
 }  // namespace
 
 void add_elementwise_rules(RuleTable& table) {
-  for (const std::string_view op : {"Abs",
-                                    "Acos",
-                                    "Acosh",
-                                    "Asin",
-                                    "Asinh",
-                                    "Atan",
-                                    "Atanh",
-                                    "BatchNormalization",
-                                    "BitwiseNot",
-                                    "Ceil",
-                                    "Celu",
-                                    "Clip",
-                                    "Cos",
-                                    "Cosh",
-                                    "CumSum",
-                                    "Dropout",
-                                    "Elu",
-                                    "Erf",
-                                    "Exp",
-                                    "Floor",
-                                    "Gelu",
-                                    "GroupNormalization",
-                                    "HardSigmoid",
-                                    "HardSwish",
-                                    "Hardmax",
-                                    "Identity",
-                                    "InstanceNormalization",
-                                    "LRN",
-                                    "LayerNormalization",
-                                    "LeakyRelu",
-                                    "Log",
-                                    "LogSoftmax",
-                                    "LpNormalization",
-                                    "Mish",
-                                    "Neg",
-                                    "Not",
-                                    "PRelu",
-                                    "Reciprocal",
-                                    "Relu",
-                                    "RotaryEmbedding",
-                                    "Round",
-                                    "Scatter",
-                                    "ScatterElements",
-                                    "ScatterND",
-                                    "Selu",
-                                    "Sigmoid",
-                                    "Sign",
-                                    "Sin",
-                                    "Sinh",
-                                    "Softmax",
-                                    "Softplus",
-                                    "Softsign",
-                                    "Sqrt",
-                                    "Swish",
-                                    "Tan",
-                                    "Tanh",
-                                    "Trilu"}) {
-    table[op] = like_input;
+  using enum schema::Trait;
+  for (const std::string_view op : schema::operators_with(schema::kElementwise)) {
+    const bool gives_bool = schema::has_trait(op, kComparison | kLogical);
+    const ShapeRule of_one = gives_bool ? predicate : like_input;
+    const ShapeRule of_several = gives_bool ? comparison : arithmetic;
+    table[op] = schema::has_trait(op, kUnary) ? of_one : of_several;
   }
-  for (const std::string_view op :
-       {"Add", "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Div", "Max", "Mean", "Min",
-        "Mod", "Mul", "Pow", "Sub", "Sum"}) {
-    table[op] = arithmetic;
-  }
-  for (const std::string_view op :
-       {"And", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Or", "Xor"}) {
-    table[op] = comparison;
-  }
-  table.insert({{"IsInf", predicate},
-                {"IsNaN", predicate},
-                {"Where", where},
-                {"Cast", cast},
-                {"CastLike", cast_like}});
+  for (const std::string_view op : schema::operators_with(kKeepsShape)) table[op] = like_input;
+  table["Where"] = where;
+  table["Cast"] = cast;
+  table["CastLike"] = cast_like;
 }
 
 }  // namespace onnx_rewrite::shape

@@ -1,42 +1,10 @@
 #include "shape/parameters.h"
 
 #include <algorithm>
-#include <array>
 #include <numeric>
 
 namespace onnx_rewrite::shape {
 namespace {
-
-constexpr DataType kList = DataType::Int64;
-constexpr DataType kLikeData = DataType::Undefined;
-
-// Slice's steps and Pad's axes were never attributes, but reading them alike is convenient.
-constexpr auto kMoved = std::to_array<MovedAttribute>({
-    {"Squeeze", "axes", 13, 1, kList},
-    {"Unsqueeze", "axes", 13, 1, kList},
-    {"Split", "split", 13, 1, kList},
-    {"Slice", "starts", 10, 1, kList},
-    {"Slice", "ends", 10, 2, kList},
-    {"Slice", "axes", 10, 3, kList},
-    {"Slice", "steps", 10, 4, kList},
-    {"Pad", "pads", 11, 1, kList},
-    {"Pad", "value", 11, 2, kLikeData},
-    {"Pad", "axes", 18, 3, kList},
-    {"Clip", "min", 11, 1, kLikeData},
-    {"Clip", "max", 11, 2, kLikeData},
-    {"TopK", "k", 10, 1, kList},
-    {"Upsample", "scales", 9, 1, DataType::Float},
-    {"ReduceSum", "axes", 13, 1, kList},
-    {"ReduceL1", "axes", 18, 1, kList},
-    {"ReduceL2", "axes", 18, 1, kList},
-    {"ReduceLogSum", "axes", 18, 1, kList},
-    {"ReduceLogSumExp", "axes", 18, 1, kList},
-    {"ReduceMax", "axes", 18, 1, kList},
-    {"ReduceMean", "axes", 18, 1, kList},
-    {"ReduceMin", "axes", 18, 1, kList},
-    {"ReduceProd", "axes", 18, 1, kList},
-    {"ReduceSumSquare", "axes", 18, 1, kList},
-});
 
 /// Exporters write "to the end" as a number beyond any size.
 constexpr int64_t kBeyondAnySize = int64_t{1} << 62;
@@ -64,18 +32,18 @@ std::optional<Dim> clamp_bound(const Dim& bound, const Dim& size, const Dim& low
 }  // namespace
 
 std::vector<MovedAttribute> moved_attributes(std::string_view op_type, int opset) {
-  std::vector<MovedAttribute> moved;
-  for (const MovedAttribute& entry : kMoved) {
-    if (entry.op_type == op_type && opset >= entry.since) moved.push_back(entry);
-  }
+  const schema::OperatorTraits* row = schema::find_traits(op_type);
+  if (row == nullptr) return {};
+  std::vector<MovedAttribute> moved = row->moved;
+  std::erase_if(moved, [&](const MovedAttribute& entry) { return opset < entry.since; });
   return moved;
 }
 
 Value* parameter_input(const Node& node, std::string_view name) {
-  for (const MovedAttribute& entry : kMoved) {
-    if (node.is(entry.op_type) && entry.name == name && node.opset >= entry.since) {
-      return node.input(entry.input);
-    }
+  const schema::OperatorTraits* row = schema::find_traits(node.op_type);
+  if (row == nullptr || !node.domain.empty()) return nullptr;
+  for (const MovedAttribute& entry : row->moved) {
+    if (entry.name == name && node.opset >= entry.since) return node.input(entry.input);
   }
   return nullptr;
 }

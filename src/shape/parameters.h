@@ -4,21 +4,14 @@
 #include <string_view>
 
 #include "ir/fact.h"
+#include "schema/traits.h"
 
 namespace onnx_rewrite::shape {
 
 // A *parameter* is an attribute, or the input that took its place in a later opset. It goes by
 // the attribute's name: "axes", "pads", "split".
 
-struct MovedAttribute {
-  std::string_view op_type;
-  std::string_view name;
-  /// The first opset in which it is an input.
-  int since;
-  size_t input;
-  /// Undefined stands for a scalar of the first input's type.
-  DataType type;
-};
+using schema::MovedAttribute;
 
 /// Those that are inputs at this opset, in the order of the inputs.
 std::vector<MovedAttribute> moved_attributes(std::string_view op_type, int opset);

@@ -4,6 +4,7 @@
 
 #include "shape/parameters.h"
 #include "shape/rule.h"
+#include "schema/traits.h"
 
 namespace onnx_rewrite::shape {
 namespace {
@@ -125,9 +126,7 @@ Facts arg_extremum(const Node& node) {
 }  // namespace
 
 void add_selection_rules(RuleTable& table) {
-  for (const std::string_view op :
-       {"ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMax", "ReduceMean",
-        "ReduceMin", "ReduceProd", "ReduceSum", "ReduceSumSquare"}) {
+  for (const std::string_view op : schema::operators_with(schema::kReduction)) {
     table[op] = reduce;
   }
   table.insert({{"Slice", slice},
