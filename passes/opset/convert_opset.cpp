@@ -10,7 +10,6 @@
 #include "ir/order.h"
 #include "passes/common/expansion.h"
 #include "passes/common/unused.h"
-#include "passes/opset/lift_opset.h"
 #include "passes/opset/opset_changes.h"
 #include "schema/libonnx_guards.h"
 #include "schema/schema.h"
@@ -32,6 +31,7 @@ const OpsetChanges& all_changes() {
     add_attention_changes(changes);
     add_layout_changes(changes);
     add_layer_changes(changes);
+    add_legacy_changes(changes);
     add_resize_changes(changes);
     std::ranges::stable_sort(changes, {}, [](const OpsetChange& change) {
       return std::pair(change.op_type, change.since);
@@ -102,6 +102,31 @@ void expect_types_exist(const NodeAdapter& adapter) {
   }
 }
 
+void apply_changes(NodeAdapter& adapter, int target) {
+  while (const OpsetChange* change = next_change(adapter.node(), target)) {
+    const bool is_up = adapter.node().opset < target;
+    if (const auto step = is_up ? change->up : change->down) {
+      if (adapter.node().has_attribute_reference()) refuse("an attribute is left to the caller");
+      step(adapter);
+    }
+    if (adapter.is_replaced()) return;
+    adapter.node().opset = is_up ? change->since : change->since - 1;
+  }
+}
+
+void take_to_oldest_opset(NodeAdapter& adapter, const Model& model) {
+  // Inference can't read some old forms, so the ranks of operands may only now be known.
+  shape::infer_node(adapter.node(), model);
+  apply_changes(adapter, kOldestOpset);
+  Node& node = adapter.node();
+  node.opset = kOldestOpset;
+  if (schema::find_operator(node.op_type, node.opset) == nullptr) return;
+  for (const char* gone : {"broadcast", "consumed_inputs", "is_test", "output_sequence"}) {
+    adapter.erase(gone);
+  }
+  shape::infer_node(node, model);
+}
+
 void take_to_target(NodeAdapter& adapter) {
   expect_types_exist(adapter);
   const int target = adapter.target();
@@ -115,15 +140,8 @@ void take_to_target(NodeAdapter& adapter) {
   }
   if (const auto danger = schema::why_unsafe_for_libonnx(adapter.node())) refuse("{}", *danger);
   const bool was_inferred = target < adapter.node().opset && is_inferred(adapter.node());
-  while (const OpsetChange* change = next_change(adapter.node(), target)) {
-    const bool is_up = adapter.node().opset < target;
-    if (const auto step = is_up ? change->up : change->down) {
-      if (adapter.node().has_attribute_reference()) refuse("an attribute is left to the caller");
-      step(adapter);
-    }
-    if (adapter.is_replaced()) return;
-    adapter.node().opset = is_up ? change->since : change->since - 1;
-  }
+  apply_changes(adapter, target);
+  if (adapter.is_replaced()) return;
 
   Node& node = adapter.node();
   const schema::Operator* wanted = schema::find_operator(node.op_type, target);
@@ -148,7 +166,7 @@ class Converter {
   /// Calls of the functions at the positions in `inlined` are replaced by their bodies.
   Converter(const Model& source, int target, const shape::Assumptions& assumptions,
             const std::set<size_t>& inlined)
-      : model_(has_legacy_opset(source) ? lift_opset(source) : clone(source)), target_(target) {
+      : model_(clone(source)), target_(target) {
     for (const size_t index : inlined) inlined_.insert(&model_.functions[index]);
     shape::infer(model_, assumptions);
     convert_root(*model_.graph);
@@ -243,6 +261,7 @@ class Converter {
       adapter.expand(*function);
     } else if (node.domain.empty() && (blame.node.empty() || !adapter.replace_by_constants())) {
       try {
+        if (node.opset < kOldestOpset) take_to_oldest_opset(adapter, model_);
         take_to_target(adapter);
       } catch (const TooComplex&) {
         refuse("its sizes are too complex");

@@ -5,10 +5,16 @@
 #include "ir/error.h"
 #include "ir/journal.h"
 #include "ir/model.h"
-#include "passes/opset/lift_opset.h"
 #include "shape/infer.h"
 
 namespace onnx_rewrite::passes {
+
+/// Runtimes do not load anything older.
+constexpr int kOldestOpset = 7;
+
+inline bool has_legacy_opset(const Model& model) {
+  return model.graph->opset() > 0 && model.graph->opset() < kOldestOpset;
+}
 
 /// Some nodes have no form at the wanted opset.
 class OpsetError : public Unsupported {

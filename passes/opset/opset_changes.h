@@ -15,7 +15,7 @@ struct OpsetChange {
   /// Each gets a node in the form on one side of `since`, and leaves it in the form on the other.
   /// Null if there is nothing to do.
   void (*up)(NodeAdapter&);
-  void (*down)(NodeAdapter&);
+  void (*down)(NodeAdapter&) = nullptr;
 };
 
 using OpsetChanges = std::vector<OpsetChange>;
@@ -24,6 +24,7 @@ void add_arithmetic_changes(OpsetChanges& changes);
 void add_attention_changes(OpsetChanges& changes);
 void add_layout_changes(OpsetChanges& changes);
 void add_layer_changes(OpsetChanges& changes);
+void add_legacy_changes(OpsetChanges& changes);
 void add_resize_changes(OpsetChanges& changes);
 
 /// Moves one of shape/parameters.h's lists of integers to its input, if it is given.

@@ -4,7 +4,6 @@
 
 #include "options/test_data.h"
 #include "passes/opset/convert_opset.h"
-#include "passes/opset/lift_opset.h"
 #include "verify/free_run.h"
 #include "verify/verifier.h"
 
@@ -49,11 +48,12 @@ Proposed lift_legacy_opset(Job& job) {
       .subject = "the lifted opset",
       .excuse = fmt::format("the model stays at opset {}, which runtimes may refuse: ", opset)};
   try {
-    proposal.model = lift_opset(job.model);
-  } catch (const Error& error) {
-    job.result.warnings.push_back(proposal.excuse + error.message);
+    proposal.model = convert_opset(job.model, kOldestOpset);
+  } catch (const OpsetError& error) {
+    job.result.warnings.push_back(proposal.excuse + error.obstacles.front());
     return {};
   }
+  proposal.model->ir_version = job.model.ir_version;
   proposal.oracle = [&job](const Model& lifted) {
     return verify::verify_outputs(job.model, lifted, verify_options(job.model, job.options));
   };

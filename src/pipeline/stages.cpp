@@ -9,7 +9,7 @@
 #include "passes/axes/stages.h"
 #include "passes/interface/stages.h"
 #include "passes/lower/stages.h"
-#include "passes/opset/lift_opset.h"
+#include "passes/opset/convert_opset.h"
 #include "passes/opset/stages.h"
 #include "passes/precision/stages.h"
 #include "passes/repair/stages.h"
