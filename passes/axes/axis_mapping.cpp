@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "ops/convert.h"
-#include "shape/parameters.h"
 #include "schema/traits.h"
+#include "shape/parameters.h"
 
 namespace onnx_rewrite::passes {
 namespace {

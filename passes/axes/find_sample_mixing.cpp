@@ -13,16 +13,15 @@
 #include "passes/axes/axis_mapping.h"
 #include "passes/axes/dynamic_batch.h"
 #include "passes/simplify/simplify.h"
-#include "shape/parameters.h"
 #include "schema/traits.h"
+#include "shape/parameters.h"
 
 namespace onnx_rewrite::passes {
 namespace {
 
 /// The operands and captured values whose elements matter to the node, beyond their type and shape.
 Values data_read_by(const Node& node) {
-  if (schema::has_trait(node, schema::kReadsOnlyShape))
-    return {};
+  if (schema::has_trait(node, schema::kReadsOnlyShape)) return {};
   return node.is("CastLike") ? Values{node.input(0)} : values_read_by(node);
 }
 

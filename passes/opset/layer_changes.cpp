@@ -272,8 +272,8 @@ Standardized standardize(NodeAdapter& adapter, Value* input, const Ints& axes) {
           adapter.cast(mean, stash), adapter.cast(deviation, stash)};
 }
 
-/// This is the exporters' spelling, which runtimes fuse again. The lowering layer_norm_by_arithmetic
-/// is for runtimes that must not, or that lack Pow.
+/// This is the exporters' spelling, which runtimes fuse again. The lowering
+/// layer_norm_by_arithmetic is for runtimes that must not, or that lack Pow.
 void normalize_layer_by_arithmetic(NodeAdapter& adapter) {
   const auto axis = adapter.node().get<int64_t>("axis", -1);
   const Ints axes =

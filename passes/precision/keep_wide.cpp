@@ -93,7 +93,11 @@ bool is_plain_arithmetic(const Node& node) {
     const std::optional<Dims>& left = fact_of(node.input(0)).dims;
     return left && !left->empty() && left->back() == 1;
   }
-  return schema::has_trait(node, schema::kCopying | schema::kComparison) || is_any(node, {"Abs", "Add", "Ceil", "Clip", "Cos", "CumSum", "Div", "Einsum", "Floor", "Log", "Max", "Min", "Mod", "Mul", "Neg", "Pow", "Reciprocal", "ReduceMax", "ReduceMin", "Round", "Sin", "Sqrt", "Sub"});
+  return schema::has_trait(node, schema::kCopying | schema::kComparison) ||
+         is_any(node,
+                {"Abs",        "Add",       "Ceil",      "Clip",  "Cos", "CumSum", "Div", "Einsum",
+                 "Floor",      "Log",       "Max",       "Min",   "Mod", "Mul",    "Neg", "Pow",
+                 "Reciprocal", "ReduceMax", "ReduceMin", "Round", "Sin", "Sqrt",   "Sub"});
 }
 
 /// Sizes and positions are small in a test, and past float16's digits in use.

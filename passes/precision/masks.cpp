@@ -38,9 +38,9 @@ bool holds_huge_elements(const Value& value) {
 bool may_be_switch(const Value& value, int steps = 8) {
   const Node* producer = value.producer();
   if (producer == nullptr || !is_float(fact_of(&value).type)) return true;
-  const bool passes_on = schema::has_trait(*producer, schema::kCopying) || producer->is("Cast") || producer->is("Sub") ||
-                         producer->is("Mul") || producer->is("Add") || producer->is("Neg") ||
-                         producer->is("ConstantOfShape");
+  const bool passes_on = schema::has_trait(*producer, schema::kCopying) || producer->is("Cast") ||
+                         producer->is("Sub") || producer->is("Mul") || producer->is("Add") ||
+                         producer->is("Neg") || producer->is("ConstantOfShape");
   return passes_on && steps > 0 && std::ranges::all_of(producer->inputs(), [&](const Value* input) {
            return input == nullptr || may_be_switch(*input, steps - 1);
          });
@@ -52,8 +52,8 @@ Fate fate_at(const Use& use) {
   const Node& node = *use.node;
   if (node.is("Softmax") || (node.is("Attention") && use.index == 3)) return Fate::Softmax;
   if (node.is("Shape") || node.is("Size")) return Fate::Ignored;
-  if (schema::has_trait(node, schema::kCopying) || node.is("Add") || node.is("Max") || node.is("Min") || node.is("Clip") ||
-      node.is("Pad") || node.is("ScatterND")) {
+  if (schema::has_trait(node, schema::kCopying) || node.is("Add") || node.is("Max") ||
+      node.is("Min") || node.is("Clip") || node.is("Pad") || node.is("ScatterND")) {
     return Fate::Carried;
   }
   const Value* other = node.input(1 - use.index);

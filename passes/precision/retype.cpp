@@ -13,9 +13,9 @@
 #include "passes/opset/convert_opset.h"
 #include "passes/precision/masks.h"
 #include "schema/schema.h"
+#include "schema/traits.h"
 #include "shape/declared_types.h"
 #include "shape/infer.h"
-#include "schema/traits.h"
 
 namespace onnx_rewrite::passes {
 namespace {
@@ -179,7 +179,8 @@ class Retyper {
              takes_any_float(*use.node) || is_parameter_operand(*use.node, use.index);
     };
     for (const Node* node : order_ | std::views::reverse) {
-      if (schema::has_trait(*node, schema::kCopying) && std::ranges::all_of(node->outputs(), [&](const Value* value) {
+      if (schema::has_trait(*node, schema::kCopying) &&
+          std::ranges::all_of(node->outputs(), [&](const Value* value) {
             return value == nullptr || std::ranges::all_of(value->uses(), is_read_as_it_was);
           })) {
         feeds_kept.insert(node);

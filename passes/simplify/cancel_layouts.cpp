@@ -5,8 +5,8 @@
 
 #include "passes/common/reshaping.h"
 #include "passes/simplify/passes.h"
-#include "shape/parameters.h"
 #include "schema/traits.h"
+#include "shape/parameters.h"
 
 namespace onnx_rewrite::passes {
 namespace {
@@ -24,7 +24,8 @@ bool is_axis_reduction(const Node& node) {
 
 /// The inputs that have the axes of the result, as opposed to weights and parameters.
 size_t data_inputs(const Node& node) {
-  return schema::has_trait(node, schema::kBroadcasting) || node.is("Concat") ? node.inputs().size() : 1;
+  return schema::has_trait(node, schema::kBroadcasting) || node.is("Concat") ? node.inputs().size()
+                                                                             : 1;
 }
 
 /// Moves the layout change at the root up through the nodes that don't mind it, to their inputs.

@@ -26,7 +26,8 @@ bool is_precomputed_exactly(const Node& node) {
   const auto is_held_back = [](const Value* input) {
     return may_be_float(input) && !input->is_constant();
   };
-  return (computes_nothing(node) || schema::has_trait(node, schema::kCorrectlyRounded | schema::kComparison)) &&
+  return (computes_nothing(node) ||
+          schema::has_trait(node, schema::kCorrectlyRounded | schema::kComparison)) &&
          (std::ranges::none_of(node.outputs(), may_be_float) ||
           std::ranges::none_of(node.inputs(), is_held_back));
 }

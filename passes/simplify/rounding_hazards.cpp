@@ -50,8 +50,10 @@ bool is_table(const Value* value) {
 
 /// Runtimes sum these in orders of their own, so no model can rely on their last bit.
 bool is_layer(const Node& node) {
-  return node.is("Attention") || schema::has_trait(node, schema::kConvolution | schema::kRecurrent) ||
-         (schema::has_trait(node, schema::kProduct) && std::ranges::any_of(node.inputs(), is_table));
+  return node.is("Attention") ||
+         schema::has_trait(node, schema::kConvolution | schema::kRecurrent) ||
+         (schema::has_trait(node, schema::kProduct) &&
+          std::ranges::any_of(node.inputs(), is_table));
 }
 
 class Finder {
@@ -118,7 +120,8 @@ class Finder {
     if (!bodies_of(node).empty()) return Source::FloatInputs;
     const Source operands = source_of_operands(node);
     if (operands == Source::Constants) return operands;
-    if (schema::has_trait(node, schema::kReadsOnlyShape) || gives_whole_numbers(node)) return Source::SizesAndIntegers;
+    if (schema::has_trait(node, schema::kReadsOnlyShape) || gives_whole_numbers(node))
+      return Source::SizesAndIntegers;
     const bool is_embedding = node.is("Gather") && is_table(node.input(0));
     return is_layer(node) || is_embedding ? Source::Weights : operands;
   }
@@ -163,8 +166,8 @@ class Finder {
       }
       const Node* node = value->producer();
       if (node == nullptr || schema::has_trait(*node, schema::kReadsOnlyShape)) continue;
-      const bool mixes_weights =
-          is_layer(*node) || (schema::has_trait(*node, schema::kProduct) && source_of(value) == Source::Weights);
+      const bool mixes_weights = is_layer(*node) || (schema::has_trait(*node, schema::kProduct) &&
+                                                     source_of(value) == Source::Weights);
       if (mixes_weights && !crosses_layers) continue;
       add(node->inputs());
       for (const Graph* body : bodies_of(*node)) add(body->outputs());

@@ -23,8 +23,8 @@ std::vector<OperatorSupport> operator_support() {
   for (const ops::OpDef& kernel : ops::all_kernels())
     kernels.emplace(kernel.domain, kernel.op_type);
   for (const std::string_view op_type : schema::operators_with(schema::kControlFlow)) {
-kernels.emplace("", op_type);
-}
+    kernels.emplace("", op_type);
+  }
 
   std::map<Name, std::map<Means, std::vector<int>>> versions;
   for (const Name& name : kernels) versions[name].try_emplace(Means::Kernel);

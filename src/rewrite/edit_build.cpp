@@ -9,9 +9,9 @@
 #include "rewrite/edit.h"
 #include "rewrite/folding.h"
 #include "schema/schema.h"
+#include "schema/traits.h"
 #include "shape/infer.h"
 #include "shape/parameters.h"
-#include "schema/traits.h"
 
 namespace onnx_rewrite::rewrite {
 namespace {
@@ -166,7 +166,8 @@ Value* Edit::add(const std::string& op_type, Values inputs, Attributes attribute
   const bool is_constant = !inputs.empty() && std::ranges::all_of(inputs, [](const Value* value) {
     return value == nullptr || value->is_constant();
   });
-  if (!is_constant || schema::has_trait(op_type, schema::kRandom) || op_type.starts_with("Sequence")) {
+  if (!is_constant || schema::has_trait(op_type, schema::kRandom) ||
+      op_type.starts_with("Sequence")) {
     return add_node(op_type, std::move(inputs), std::move(attributes), 1).output();
   }
   const bool is_cast = op_type.starts_with("Cast");

@@ -5,8 +5,8 @@
 #include <fstream>
 #include <iterator>
 
-#include "support/error.h"
 #include "schema/traits.h"
+#include "support/error.h"
 
 namespace onnx_rewrite::rules {
 namespace {

@@ -6,9 +6,9 @@
 
 #include "eval/evaluator.h"
 #include "ops/convert.h"
+#include "schema/traits.h"
 #include "shape/number.h"
 #include "shape/rule.h"
-#include "schema/traits.h"
 
 namespace onnx_rewrite::shape {
 namespace {

@@ -1,7 +1,7 @@
 // Operators whose result has the shape of an input, or of all inputs broadcast together.
 
-#include "shape/rule.h"
 #include "schema/traits.h"
+#include "shape/rule.h"
 
 namespace onnx_rewrite::shape {
 namespace {

@@ -8,8 +8,8 @@
 
 #include "ir/fact.h"
 #include "ops/convert.h"
-#include "shape/parameters.h"
 #include "schema/traits.h"
+#include "shape/parameters.h"
 
 namespace onnx_rewrite::shape {
 namespace {
@@ -59,7 +59,8 @@ std::vector<double> bounds_on(const Node& node, size_t operand) {
     if (low == nullptr || !std::holds_alternative<float>(low->value)) return {};
     return {std::get<float>(low->value)};
   }
-  const bool has_bound = schema::has_trait(node, schema::kComparison) || is_any(node, {"Clip", "Max", "Min"});
+  const bool has_bound =
+      schema::has_trait(node, schema::kComparison) || is_any(node, {"Clip", "Max", "Min"});
   return has_bound && operand < 2 ? small_constant(node.input(1 - operand)) : std::vector<double>();
 }
 

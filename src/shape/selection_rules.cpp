@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "schema/traits.h"
 #include "shape/parameters.h"
 #include "shape/rule.h"
-#include "schema/traits.h"
 
 namespace onnx_rewrite::shape {
 namespace {

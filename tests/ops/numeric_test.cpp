@@ -14,8 +14,8 @@
 #include "ir/error.h"
 #include "ir/tensor_parts.h"
 #include "ops/convert.h"
-#include "ops/math/block_product.h"
 #include "ops/kernel.h"
+#include "ops/math/block_product.h"
 #include "support/parallel.h"
 
 namespace onnx_rewrite {

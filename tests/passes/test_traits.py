@@ -3,8 +3,23 @@
 import pytest
 from support.text_models import model_of, op_types
 
-UNARY = """Acos Acosh Asin Asinh Atan Atanh Cosh Elu Gelu Mish Shrink Sinh Softsign Tan
-    ThresholdedRelu""".split()
+UNARY = [
+    "Acos",
+    "Acosh",
+    "Asin",
+    "Asinh",
+    "Atan",
+    "Atanh",
+    "Cosh",
+    "Elu",
+    "Gelu",
+    "Mish",
+    "Shrink",
+    "Sinh",
+    "Softsign",
+    "Tan",
+    "ThresholdedRelu",
+]
 
 
 @pytest.mark.parametrize("operator", UNARY)

@@ -98,7 +98,8 @@ def test_each_setting_of_a_switch_gets_sizes_of_its_own(rewrite):
            <int64 fast = {16000}, int64[2] wide = {1, 512}, int64[2] narrow = {1, 256}> {
              is_fast = Equal(rate, fast)
              y = If(is_fast)<
-               then_branch = a () => (float[1,?] p) { b = Reshape(x, wide)  c = Neg(b)  p = Neg(c) },
+               then_branch = a () => (float[1,?] p) {
+                 b = Reshape(x, wide)  c = Neg(b)  p = Neg(c) },
                else_branch = b () => (float[1,?] q) {
                  d = Reshape(x, narrow)  e = Neg(d)  q = Neg(e) }> }"""
     )

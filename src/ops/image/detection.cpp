@@ -6,8 +6,8 @@
 
 #include "ir/error.h"
 #include "ops/convert.h"
-#include "ops/operands.h"
 #include "ops/families.h"
+#include "ops/operands.h"
 #include "support/parallel.h"
 
 namespace onnx_rewrite::ops {

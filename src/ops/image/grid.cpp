@@ -7,10 +7,10 @@
 
 #include "ir/error.h"
 #include "ops/convert.h"
+#include "ops/families.h"
 #include "ops/image/cubic.h"
 #include "ops/operands.h"
 #include "ops/tensor/cells.h"
-#include "ops/families.h"
 #include "support/parallel.h"
 
 namespace onnx_rewrite::ops {

@@ -5,12 +5,12 @@
 
 #include "ir/error.h"
 #include "ops/convert.h"
+#include "ops/families.h"
 #include "ops/image/cubic.h"
 #include "ops/image/resize_geometry.h"
 #include "ops/operands.h"
 #include "ops/tensor/cells.h"
 #include "ops/tensor/movement.h"
-#include "ops/families.h"
 #include "support/parallel.h"
 
 namespace onnx_rewrite::ops {

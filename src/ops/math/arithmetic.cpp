@@ -4,9 +4,9 @@
 #include <functional>
 #include <limits>
 
+#include "ops/families.h"
 #include "ops/math/broadcast.h"
 #include "ops/math/vector_math.h"
-#include "ops/families.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {

@@ -110,8 +110,9 @@ template <int64_t kLanes, int64_t kVectors, typename Sum>
 }
 
 template <int64_t kLanes, typename Sum>
-[[gnu::always_inline]] inline void multiply_in_lanes(int64_t rows, Matrix<float> a, const Block<float>& b,
-                                            Sum* c, int64_t c_stride, bool accumulate) {
+[[gnu::always_inline]] inline void multiply_in_lanes(int64_t rows, Matrix<float> a,
+                                                     const Block<float>& b, Sum* c,
+                                                     int64_t c_stride, bool accumulate) {
   for (int64_t top = 0; top < rows; top += kBandRows) {
     for (int64_t column = 0; column < b.columns(); column += 2 * kLanes) {
       for (int64_t row = top; row < std::min(rows, top + kBandRows); row += kPatchRows) {

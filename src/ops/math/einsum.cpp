@@ -2,8 +2,8 @@
 #include <map>
 #include <string>
 
-#include "ops/math/broadcast.h"
 #include "ops/families.h"
+#include "ops/math/broadcast.h"
 #include "ops/math/matmul.h"
 #include "ops/math/reduce.h"
 #include "ops/tensor/movement.h"

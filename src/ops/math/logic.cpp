@@ -2,9 +2,9 @@
 #include <functional>
 #include <string>
 
+#include "ops/families.h"
 #include "ops/math/arithmetic.h"
 #include "ops/math/broadcast.h"
-#include "ops/families.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {

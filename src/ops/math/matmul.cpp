@@ -1,12 +1,12 @@
 #include "ops/math/matmul.h"
 
 #include "ir/tensor_parts.h"
+#include "ops/families.h"
 #include "ops/loading.h"
 #include "ops/math/arithmetic.h"
 #include "ops/math/block_product.h"
 #include "ops/math/broadcast.h"
 #include "ops/math/gemm.h"
-#include "ops/families.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {

@@ -4,12 +4,12 @@
 #include <cmath>
 #include <limits>
 
+#include "ops/families.h"
 #include "ops/math/arithmetic.h"
-#include "ops/operands.h"
 #include "ops/math/unary.h"
 #include "ops/math/vector_math.h"
+#include "ops/operands.h"
 #include "support/parallel.h"
-#include "ops/families.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {
@@ -49,7 +49,8 @@ void reduce_lanes(const T* x, Total<T>* totals, int64_t width, const AxisView& l
   using Bits = Wrapping<Wide>;
   if constexpr (std::is_same_v<T, float>) {
     if (lanes.inner == 1 && (fold == Fold::Max || fold == Fold::Min)) {
-      *totals = fold == Fold::Max ? vector_largest(x, lanes.length) : vector_smallest(x, lanes.length);
+      *totals =
+          fold == Fold::Max ? vector_largest(x, lanes.length) : vector_smallest(x, lanes.length);
       return;
     }
   }

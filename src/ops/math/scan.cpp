@@ -1,5 +1,5 @@
-#include "ops/math/arithmetic.h"
 #include "ops/families.h"
+#include "ops/math/arithmetic.h"
 #include "ops/operands.h"
 #include "support/parallel.h"
 
@@ -23,7 +23,8 @@ Data run_arg_extreme(const Call& call) {
   const Tensor x = widen(number_input(call, 0));
   const size_t axis = resolve_axis(node.get<int64_t>("axis", 0), x.rank());
   const AxisView lanes(x.sizes(), axis, axis + 1);
-  if (lanes.length == 0 && lanes.count() > 0) fail(node, "axis {} of {} is empty", axis, describe(x));
+  if (lanes.length == 0 && lanes.count() > 0)
+    fail(node, "axis {} of {} is empty", axis, describe(x));
   Ints sizes = x.sizes();
   sizes[axis] = 1;
   if (!flag(node, "keepdims", true)) sizes.erase(sizes.begin() + static_cast<int64_t>(axis));

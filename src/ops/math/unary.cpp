@@ -7,10 +7,10 @@
 #include <limits>
 #include <numbers>
 
-#include "ops/operands.h"
-#include "ops/math/vector_math.h"
-#include "support/parallel.h"
 #include "ops/families.h"
+#include "ops/math/vector_math.h"
+#include "ops/operands.h"
+#include "support/parallel.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {

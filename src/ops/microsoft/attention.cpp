@@ -2,10 +2,10 @@
 #include <cmath>
 #include <limits>
 
+#include "ops/families.h"
 #include "ops/math/arithmetic.h"
 #include "ops/math/broadcast.h"
 #include "ops/math/matmul.h"
-#include "ops/families.h"
 #include "ops/microsoft/fused.h"
 #include "ops/nn/softmax.h"
 #include "ops/quant/integer_products.h"

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <array>
 
-#include "ops/math/gemm.h"
-#include "ops/operands.h"
 #include "ops/families.h"
+#include "ops/math/gemm.h"
 #include "ops/microsoft/fused.h"
+#include "ops/operands.h"
 #include "support/parallel.h"
 
 namespace onnx_rewrite::ops::numeric {

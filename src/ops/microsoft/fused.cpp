@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ops/families.h"
 #include "ops/math/arithmetic.h"
 #include "ops/math/broadcast.h"
 #include "ops/math/matmul.h"
 #include "ops/math/unary.h"
-#include "ops/families.h"
 #include "ops/nn/normalization.h"
 #include "ops/quant/integer_products.h"
 #include "ops/quant/quantize.h"

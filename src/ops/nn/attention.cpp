@@ -5,11 +5,11 @@
 #include <cmath>
 #include <limits>
 
+#include "ops/families.h"
 #include "ops/math/arithmetic.h"
 #include "ops/math/broadcast.h"
 #include "ops/math/matmul.h"
 #include "ops/math/reduce.h"
-#include "ops/families.h"
 #include "ops/nn/softmax.h"
 #include "ops/tensor/movement.h"
 

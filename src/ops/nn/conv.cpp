@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "ops/families.h"
 #include "ops/math/block_product.h"
 #include "ops/math/gemm.h"
-#include "ops/operands.h"
 #include "ops/nn/depthwise.h"
-#include "ops/families.h"
+#include "ops/operands.h"
 
 namespace onnx_rewrite::ops::numeric {
 // A convolution is the product of the filters with a matrix that has a row for each channel and

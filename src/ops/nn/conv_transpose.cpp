@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include "ops/math/gemm.h"
-#include "ops/operands.h"
-#include "ops/nn/conv.h"
 #include "ops/families.h"
+#include "ops/math/gemm.h"
+#include "ops/nn/conv.h"
+#include "ops/operands.h"
 #include "support/parallel.h"
 
 namespace onnx_rewrite::ops::numeric {

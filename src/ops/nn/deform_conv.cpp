@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/families.h"
 #include "ops/math/arithmetic.h"
 #include "ops/math/broadcast.h"
 #include "ops/math/gemm.h"
 #include "ops/nn/conv.h"
-#include "ops/families.h"
 #include "support/parallel.h"
 
 namespace onnx_rewrite::ops::numeric {
@@ -119,8 +119,8 @@ Data run_deform_conv(const Call& call) {
     fail(node, "offset_group={} does not divide the channels of {}", offset_groups, describe(x));
   }
   const int64_t slots = multiply_sizes(offset_groups, shape.window.taps());
-  require_sizes(offsets,
-               shape.window.stop_sizes(shape.batch, multiply_sizes(slots, x.rank() - 2)), "offset");
+  require_sizes(offsets, shape.window.stop_sizes(shape.batch, multiply_sizes(slots, x.rank() - 2)),
+                "offset");
   if (call.has(4)) require_sizes(mask, shape.window.stop_sizes(shape.batch, slots), "mask");
   const Tensor bias = convert(bias_input(call, 3, weights.sizes()[0]), DataType::Double);
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "ops/operands.h"
 #include "ops/math/vector_math.h"
+#include "ops/operands.h"
 #include "support/parallel.h"
 
 namespace onnx_rewrite::ops::numeric {

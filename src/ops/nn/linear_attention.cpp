@@ -4,9 +4,9 @@
 #include <cmath>
 #include <numeric>
 
-#include "ops/operands.h"
-#include "ops/nn/conv.h"
 #include "ops/families.h"
+#include "ops/nn/conv.h"
+#include "ops/operands.h"
 #include "ops/tensor/movement.h"
 #include "support/parallel.h"
 

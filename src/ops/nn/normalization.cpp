@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/families.h"
 #include "ops/math/arithmetic.h"
 #include "ops/math/broadcast.h"
 #include "ops/math/reduce.h"
 #include "ops/math/unary.h"
 #include "ops/math/vector_math.h"
 #include "support/parallel.h"
-#include "ops/families.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {
@@ -204,8 +204,8 @@ Standardized standardize(const Tensor& x, size_t axis, float epsilon, bool cente
         const double mean = centers ? vector_sum(from, lanes.length) / count : 0;
         const double variance = vector_spread(from, mean, lanes.length) / count;
         const auto factor = static_cast<T>(1 / std::sqrt(variance + epsilon));
-        standardize_row(from, mutable_elements<T>(result.values) + (row * lanes.length), lanes.length,
-                        mean, factor);
+        standardize_row(from, mutable_elements<T>(result.values) + (row * lanes.length),
+                        lanes.length, mean, factor);
         mutable_elements<T>(result.mean)[row] = static_cast<T>(mean);
         mutable_elements<T>(result.inverse_deviation)[row] = factor;
       }

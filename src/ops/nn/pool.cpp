@@ -2,12 +2,12 @@
 #include <cmath>
 #include <limits>
 
+#include "ops/families.h"
 #include "ops/math/arithmetic.h"
-#include "ops/operands.h"
 #include "ops/math/reduce.h"
 #include "ops/math/unary.h"
-#include "ops/families.h"
 #include "ops/nn/window.h"
+#include "ops/operands.h"
 #include "support/parallel.h"
 
 namespace onnx_rewrite::ops::numeric {

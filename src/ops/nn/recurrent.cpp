@@ -2,10 +2,10 @@
 #include <cmath>
 #include <limits>
 
-#include "ops/math/gemm.h"
-#include "ops/operands.h"
 #include "ops/families.h"
+#include "ops/math/gemm.h"
 #include "ops/nn/recurrent_cell.h"
+#include "ops/operands.h"
 #include "ops/quant/quantized_weights.h"
 #include "ops/tensor/movement.h"
 #include "support/parallel.h"

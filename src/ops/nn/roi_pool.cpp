@@ -2,8 +2,8 @@
 #include <cmath>
 #include <limits>
 
-#include "ops/operands.h"
 #include "ops/families.h"
+#include "ops/operands.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {

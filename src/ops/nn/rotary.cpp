@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "ops/math/broadcast.h"
 #include "ops/families.h"
+#include "ops/math/broadcast.h"
 #include "ops/tensor/movement.h"
 
 namespace onnx_rewrite::ops::numeric {

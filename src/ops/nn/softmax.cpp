@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/families.h"
 #include "ops/math/vector_math.h"
 #include "support/parallel.h"
-#include "ops/families.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {
@@ -32,7 +32,8 @@ void transform_row(Kind kind, const T* __restrict x, T* __restrict y, int64_t si
 }
 
 template <typename T>
-void transform_lanes(Kind kind, const T* x, T* y, const AxisView& lanes, int64_t begin, int64_t end) {
+void transform_lanes(Kind kind, const T* x, T* y, const AxisView& lanes, int64_t begin,
+                     int64_t end) {
   if (lanes.inner == 1) {
     for (int64_t at = begin * lanes.length; at < end * lanes.length; at += lanes.length) {
       transform_row(kind, x + at, y + at, lanes.length);

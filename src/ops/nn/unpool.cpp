@@ -1,6 +1,6 @@
-#include "ops/operands.h"
 #include "ops/families.h"
 #include "ops/nn/window.h"
+#include "ops/operands.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {

@@ -1,11 +1,11 @@
 #include "ops/quant/integer_products.h"
 
+#include "ops/families.h"
 #include "ops/math/arithmetic.h"
 #include "ops/math/broadcast.h"
 #include "ops/math/matmul.h"
 #include "ops/nn/conv.h"
 #include "ops/quant/quantize.h"
-#include "ops/families.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {

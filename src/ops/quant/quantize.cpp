@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/families.h"
 #include "ops/math/arithmetic.h"
 #include "ops/math/broadcast.h"
 #include "ops/math/reduce.h"
 #include "ops/math/vector_math.h"
 #include "ops/tensor/movement.h"
-#include "ops/families.h"
 
 namespace onnx_rewrite::ops::numeric {
 namespace {

@@ -2,9 +2,9 @@
 
 #include "ir/error.h"
 #include "ir/tensor_cap.h"
+#include "ops/families.h"
 #include "ops/operands.h"
 #include "ops/tensor/movement.h"
-#include "ops/families.h"
 
 namespace onnx_rewrite::ops {
 namespace {

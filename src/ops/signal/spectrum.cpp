@@ -7,8 +7,8 @@
 
 #include "ir/error.h"
 #include "ops/convert.h"
-#include "ops/operands.h"
 #include "ops/families.h"
+#include "ops/operands.h"
 
 namespace onnx_rewrite::ops {
 namespace {

@@ -1,11 +1,11 @@
 // Operators that read elements at given indices.
 
 #include "ir/error.h"
+#include "ops/families.h"
 #include "ops/operands.h"
 #include "ops/tensor/cells.h"
 #include "ops/tensor/indexing.h"
 #include "ops/tensor/movement.h"
-#include "ops/families.h"
 
 namespace onnx_rewrite::ops {
 namespace {

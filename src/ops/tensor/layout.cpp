@@ -8,10 +8,10 @@
 #include "ir/error.h"
 #include "ir/tensor_parts.h"
 #include "ops/convert.h"
+#include "ops/families.h"
 #include "ops/operands.h"
 #include "ops/tensor/cells.h"
 #include "ops/tensor/movement.h"
-#include "ops/families.h"
 #include "support/parallel.h"
 
 namespace onnx_rewrite::ops {

@@ -7,9 +7,9 @@
 
 #include "ir/error.h"
 #include "ops/convert.h"
+#include "ops/families.h"
 #include "ops/operands.h"
 #include "ops/tensor/movement.h"
-#include "ops/families.h"
 
 namespace onnx_rewrite::ops {
 namespace {

@@ -5,10 +5,10 @@
 
 #include "ir/error.h"
 #include "ops/convert.h"
+#include "ops/families.h"
 #include "ops/operands.h"
 #include "ops/tensor/cells.h"
 #include "ops/tensor/movement.h"
-#include "ops/families.h"
 
 namespace onnx_rewrite::ops {
 namespace {

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "ir/error.h"
-#include "ops/operands.h"
 #include "ops/families.h"
+#include "ops/operands.h"
 
 namespace onnx_rewrite::ops {
 namespace {

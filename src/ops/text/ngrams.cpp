@@ -4,8 +4,8 @@
 #include <map>
 
 #include "ir/error.h"
-#include "ops/operands.h"
 #include "ops/families.h"
+#include "ops/operands.h"
 
 namespace onnx_rewrite::ops {
 namespace {

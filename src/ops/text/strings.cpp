@@ -6,10 +6,10 @@
 #include <set>
 
 #include "ir/error.h"
+#include "ops/families.h"
 #include "ops/operands.h"
 #include "ops/tensor/cells.h"
 #include "ops/tensor/movement.h"
-#include "ops/families.h"
 
 namespace onnx_rewrite::ops {
 namespace {
