@@ -1,4 +1,4 @@
-# What `cmake --install`, CPack and the wheel install. docs/install.md describes the result.
+# What `cmake --install`, CPack and the wheel install. docs/guide/install.md describes the result.
 
 cmake_path(GET OPENBLAS_ARCHIVE PARENT_PATH dependency_dir)
 cmake_path(GET dependency_dir PARENT_PATH environment)

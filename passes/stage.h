@@ -23,7 +23,7 @@ namespace onnx_rewrite::passes {
 struct Job {
   const Options& options;
   const Catalog& catalog;
-  /// Null without one.
+  /// Null without a target.
   const target::Target* target;
   Model model;
   report::RewriteResult result = {};

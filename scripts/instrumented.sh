@@ -9,7 +9,8 @@ export TSAN_OPTIONS=exitcode=99:halt_on_error=1
 build_instrumented() {
   local tree=$root/build-$1 compiler=$prefix/bin/g++
   if [[ $1 == address ]]; then
-    compiler=$(command -v "${CLANGXX:-clang++}") || die "set CLANGXX; see docs/sanitizers.md"
+    compiler=$(command -v "${CLANGXX:-clang++}") ||
+      die "set CLANGXX; see docs/internals/contributing.md"
   fi
   [[ -f $tree/build.ninja ]] ||
     cmake -S "$root" -B "$tree" -G Ninja --log-level=WARNING -DCMAKE_PREFIX_PATH="$prefix" \

@@ -12,10 +12,10 @@ bool is_terminal(std::FILE* stream);
 // These write to standard error. Text may come from a model: it cannot control the terminal.
 void print_error(std::string_view message, const std::vector<std::string>& notes = {});
 void print_warning(std::string_view message);
-/// With the time of day.
+/// Prefixes the line with the time of day.
 void print_log(std::string_view message);
 
-/// Flushes it. If anything that was printed there is lost, says so and returns false.
+/// Flushes standard output. If anything that was printed there is lost, says so and returns false.
 bool finish_standard_output();
 
 /// One line on standard error that is redrawn in place, if that is a terminal.

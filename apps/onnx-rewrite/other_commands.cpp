@@ -35,7 +35,7 @@ bool wants_colour(Colour when) {
     const char* value = std::getenv(name);
     return std::string_view(value != nullptr ? value : "");
   };
-  // Git sets the last for what it pipes to its pager.
+  // Git sets the last of these variables for what it pipes to its pager.
   return variable("NO_COLOR").empty() && variable("TERM") != "dumb" &&
          (is_terminal(stdout) || variable("GIT_PAGER_IN_USE") == "true");
 }

@@ -17,7 +17,7 @@ io::Source source_at(const std::string& path);
 /// `models`, their weights, another file that is read, or one that is `written`.
 void expect_places_for_reports(const Options& options, const Strings& models,
                                const Strings& written = {});
-/// To a file, or to standard output.
+/// Writes to a file, or to standard output.
 void write_json(const std::string& path, std::string_view json);
 
 }  // namespace onnx_rewrite::app

@@ -1,3 +1,6 @@
+// Translates the flags of onnxsim and onnxslim into our options. One that has no equivalent is
+// still recognised, so that its error can say why, or what to use instead.
+
 #include "apps/onnx-rewrite/peer_flags.h"
 
 #include <CLI/CLI.hpp>

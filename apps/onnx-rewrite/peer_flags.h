@@ -9,15 +9,16 @@
 
 namespace onnx_rewrite::app {
 
-/// The flags of onnxsim and onnxslim, which docs/migrating.md lists.
+/// The flags of onnxsim and onnxslim, which docs/guide/migrating.md lists.
 class PeerFlags {
  public:
-  /// After the command's own flags. This must stay in place for as long as `command` is used.
+  /// Call after the command's own flags are defined. This object must stay in place for as long as
+  /// `command` is used.
   void define(CLI::App& command);
   /// Adds to what the command's own flags ask for. Throws Error if they contradict each other.
   void apply(Options& options) const;
 
-  /// Whether one of onnxslim's is given, where OUT may be left out.
+  /// Whether one of onnxslim's flags is given, where OUT may be left out.
   bool allows_no_output() const;
   bool inspects() const { return inspect_; }
   /// Describes each model that is named.

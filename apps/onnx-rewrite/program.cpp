@@ -132,7 +132,7 @@ void define(const Command& command, CLI::App& app, Strings& paths, Options& opti
   for (const auto& [name, help] : command.arguments) {
     const auto add = [&paths](const std::string& path) { paths.push_back(path); };
     last_path = app.add_option_function<std::string>(name, add, help)->type_name("");
-    // These two have flags that need no model.
+    // These two commands have flags that need no model.
     last_path->required(command.bit != kRewrite && command.bit != kRun);
   }
   std::vector<CLI::Option*> lists;
@@ -209,7 +209,7 @@ ExitCode dispatch(Strings arguments) {
   peers.define(program);
 
   try {
-    // CLI11 takes them from the back.
+    // CLI11 takes the arguments from the back.
     std::ranges::reverse(arguments);
     program.parse(arguments);
   } catch (const CLI::Success& request) {

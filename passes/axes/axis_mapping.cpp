@@ -1,3 +1,7 @@
+// For each operator, which axis of the result each operand axis leads to, and which axes it mixes.
+// One rule serves a family of operators, and goes by ranks and attributes. The batch analyses
+// follow an axis through the graph by these mappings.
+
 #include "passes/axes/axis_mapping.h"
 
 #include <algorithm>
@@ -27,7 +31,7 @@ Axes counting(int count, int first = 0) {
   return axes;
 }
 
-/// Lined up with the last axes of a result of this rank.
+/// The operand's axes, lined up with the last axes of a result of this rank.
 Axes trailing(const Value* operand, int rank) {
   return rank_of(operand) <= rank ? counting(rank_of(operand), rank - rank_of(operand)) : Axes();
 }

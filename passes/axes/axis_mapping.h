@@ -15,7 +15,7 @@ struct AxisMapping {
   /// For each axis of each operand, the axis of the first result that it leads to, or kMixed.
   /// An operand without a list is mixed throughout.
   std::vector<std::vector<int>> operands;
-  /// Whether an operand of size 1 serves a whole lane.
+  /// Whether an operand of size 1 is broadcast along a mapped axis.
   bool broadcasts = false;
 };
 

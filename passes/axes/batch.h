@@ -8,7 +8,7 @@
 
 namespace onnx_rewrite::passes {
 
-/// By the position of each input that has one, its batch axis.
+/// The batch axis of each input that has one, by the input's position.
 using BatchAxes = std::map<size_t, size_t>;
 
 struct Batch {

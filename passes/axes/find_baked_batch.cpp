@@ -59,7 +59,7 @@ class SymptomSearch {
     return mentions(size, [&](const Atom& symbol) { return is_batch(symbol); });
   }
 
-  /// The rank if there is none.
+  /// Gives the rank if there is no such axis.
   size_t first_growing_axis(const Dims& dims) const {
     return std::ranges::find_if(dims, [&](const Dim& dim) { return grows(dim); }) - dims.begin();
   }

@@ -24,12 +24,12 @@ struct Visit {
   Kind kind;
   /// The sink, for an input or an output.
   Node* node;
-  /// Of the input, the output, or the Loop's operand.
+  /// The position of the input, the output, or the Loop's operand.
   size_t index = 0;
 
   std::vector<Propagation> propagations = {};
   size_t taken = 0;
-  /// The earlier choices that share the blame if none of the routes works.
+  /// The earlier choices that share the blame if none of the propagations works.
   Choices blame = {};
 };
 
@@ -150,7 +150,7 @@ class PositionSearch {
     ++next_;
   }
 
-  /// Takes the next route at the latest of these choices that has one left.
+  /// Takes the next propagation at the latest of these choices that has one left.
   bool go_back(Choices blame) {
     while (!blame.empty()) {
       next_ = blame.extract(std::prev(blame.end())).value();
@@ -219,7 +219,7 @@ class PositionSearch {
       try {
         propagations.push_back(
             {{{state, batch_at}}, {copy_for_each_sample(loop, index, batch_at, flow_.traced)}});
-      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): then it is no route
+      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): then it is no option
       }
     }
     return propagations;

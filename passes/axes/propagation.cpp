@@ -1,3 +1,7 @@
+// Takes the batch through one node, and lists the positions that it may have in the results.
+// Reshapes go by the batch's offset in memory, and other operators by their axis mapping. On a
+// mixed axis only a few idioms pass: whole batches that are joined or cut, and look-ups by sample.
+
 #include "passes/axes/propagation.h"
 
 #include <algorithm>
@@ -21,8 +25,8 @@ const Dims& dims_of(const Value* value) {
   fail(node, "it works across axis {} of input {}, where the samples lie", batch_at.axis, operand);
 }
 
-/// The places in `to` at the position in memory that `batch_at` has in `from`. A batch of 1 between
-/// two axes may belong to either, or to any axis of size 1 there.
+/// The batch positions in `to` at the offset in memory that `batch_at` has in `from`. A batch of 1
+/// between two axes may belong to either, or to any axis of size 1 there.
 std::vector<BatchPosition> places_after_reshaping(const Value* from, const BatchPosition& batch_at,
                                                   const Value* to, int64_t traced) {
   const Dim before = elements_before(dims_of(from), batch_at);
@@ -97,7 +101,7 @@ bool is_same_for_each_sample(const Value* start, const BatchPosition& start_posi
   return true;
 }
 
-/// Whether at most one Transpose does it.
+/// Whether at most one Transpose takes the batch from `from` to `to`.
 bool can_move(const Value* value, const BatchPosition& from, const Dims& sizes,
               const BatchPosition& to) {
   const Dim before = elements_before(dims_of(value), from);
@@ -109,7 +113,7 @@ bool can_move(const Value* value, const BatchPosition& from, const Dims& sizes,
          exact_quotient(last, after) && exact_quotient(product(sizes), last);
 }
 
-/// To an axis of size 1, or else to the front of any axis.
+/// Adds moves of the batch to an axis of size 1, or else to the front of any axis.
 void add_moves(const Node& node, const BatchPosition& from,
                std::vector<Propagation>& propagations) {
   const Dims& sizes = dims_of(node.output());
@@ -295,7 +299,7 @@ std::vector<Propagation> across_mixed_axis(Node& node, const AxisMapping& mappin
   return propagations;
 }
 
-/// The batch goes to the result's `batch_at`, and each operand on that lane must bring it along.
+/// The batch goes to the result's `batch_at`, and each operand mapped there must bring it along.
 Propagation along_lane(Node& node, const AxisMapping& mapping, const BatchPosition& batch_at,
                        const Dim& size, const BatchFlow& flow) {
   Propagation propagation;
@@ -333,7 +337,7 @@ Propagation along_lane(Node& node, const AxisMapping& mapping, const BatchPositi
   return propagation;
 }
 
-/// The operands of a broadcasting node hold the batch at different places; any of those may win.
+/// The operands of a broadcasting node hold the batch at different positions; any may win.
 std::vector<Propagation> aligning_operands(Node& node, const BatchFlow& flow) {
   const Dims& result = dims_of(node.output());
   const auto padded = [&](const Value* value) {

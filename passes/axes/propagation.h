@@ -30,7 +30,7 @@ struct Copy {
   bool broadcasts = false;
 };
 
-/// An operand that is given other sizes, with the batch at another place in them.
+/// An operand that is given other sizes, with the batch at another position in them.
 struct Move {
   size_t operand;
   Dims sizes;
@@ -50,9 +50,9 @@ struct Propagation {
 
 struct BatchFlow {
   int64_t traced = 1;
-  /// A batch of 1 may jump to another place, since simplifiers drop the Transposes that moved it.
+  /// A batch of 1 may jump to another axis, since simplifiers drop the Transposes that moved it.
   bool may_move = false;
-  /// A value without a place is the same for all samples.
+  /// A value without a batch position is the same for all samples.
   std::unordered_map<const Value*, BatchPosition> positions_by_value = {};
   /// In topological order.
   std::vector<std::pair<Node*, Propagation>> propagations = {};
@@ -80,7 +80,7 @@ Copy copy_for_each_sample(Node& node, size_t operand, const BatchPosition& batch
 /// a batch too where they can. Throws Error naming the node that no choice gets past.
 BatchFlow follow_batch(Graph& graph, const Batch& batch, bool finds_more_inputs);
 
-/// Gives the node, and those in the route's copies, the operands that they need at any batch.
+/// Gives the node, and those in the propagation's copies, the operands they need at any batch.
 /// `batch` is an int64[1] that holds it.
 void adapt_to_batch(Node& node, const Propagation& propagation, const BatchFlow& flow,
                     Value* batch);

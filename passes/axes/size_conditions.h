@@ -15,7 +15,7 @@ struct SizeCondition {
   bool broadcasts;
 };
 
-/// Those that the facts leave open, each with the first of the nodes that has it.
+/// The conditions that the facts leave open, each with the first of the nodes that has it.
 std::vector<SizeCondition> size_conditions(const std::vector<Node*>& nodes);
 
 }  // namespace onnx_rewrite::passes

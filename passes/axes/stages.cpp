@@ -65,7 +65,7 @@ Proposal propose_freed(Job& job, const std::optional<Batch>& batch, std::string_
       .record = [&job, description] { job.result.repairs.push_back({"free_batch", description}); }};
 }
 
-/// Throws Error if the graph or a run shows that they affect each other.
+/// Throws Error if the graph or a run shows that the samples affect each other.
 verify::Report expect_independent_samples(const Job& job, const DynamicBatch& batch) {
   std::optional<std::string> mixing = find_sample_mixing(job.model);
   if (!mixing && !batch.tied_keys.empty()) {

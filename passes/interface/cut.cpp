@@ -1,3 +1,6 @@
+// Extracts a subgraph: sets the new outputs, turns the named values into inputs of their inferred
+// types, and erases what is then dead. An old input that is still needed is an error.
+
 #include "passes/interface/cut.h"
 
 #include <fmt/ranges.h>
@@ -16,7 +19,7 @@
 namespace onnx_rewrite::passes {
 namespace {
 
-/// Null if this graph itself defines none of that name.
+/// Null if this graph itself defines no value of that name.
 Value* find_defined(const Graph& graph, const std::string& name) {
   const auto has_name = [&](const Value* value) { return value != nullptr && value->name == name; };
   Values values = graph.inputs();

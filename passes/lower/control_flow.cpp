@@ -11,7 +11,7 @@
 namespace onnx_rewrite::passes::lowering {
 namespace {
 
-/// Those that may fail on some values although their operands have the right shapes.
+/// The operators that may fail on some values although their operands have the right shapes.
 constexpr auto kPartial = std::to_array<std::string_view>({"Gather",
                                                            "GatherElements",
                                                            "GatherND",

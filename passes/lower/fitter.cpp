@@ -10,7 +10,7 @@ namespace {
 
 /// A lowering may follow itself, as it peels off one axis after another, up to this depth.
 constexpr size_t kMaxDepth = 16;
-/// It may come round again by way of others only this often.
+/// A lowering may come round again by way of others only this often.
 constexpr ptrdiff_t kMaxReturns = 2;
 
 }  // namespace

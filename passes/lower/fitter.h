@@ -10,7 +10,7 @@
 
 namespace onnx_rewrite::passes::lowering {
 
-/// Steers a rewriter towards a target: it vetoes edits that add what the target refuses, and turns
+/// Fits a rewriter's edits to a target: it vetoes edits that add what the target refuses, and turns
 /// lowerings into rewrites that fire only at refused nodes.
 ///
 /// At such a node, a lowering whose result is accepted whole comes first. Failing that, the first

@@ -8,7 +8,7 @@
 
 namespace onnx_rewrite::passes::lowering {
 
-/// Those that are tried before the rules of patterns/lowering/, and those after them.
+/// The lowerings that are tried before the rules of patterns/lowering/, and those after them.
 std::vector<rewrite::Rewrite> leading();
 std::vector<rewrite::Rewrite> trailing();
 

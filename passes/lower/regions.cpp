@@ -43,7 +43,7 @@ Neighbours neighbours_along(Builder& build, const Node& node, int64_t column, Va
   Value* position = binary("Mul", length, build.table({1, count}, shares, DataType::Float));
   position = build.add("Reshape", {binary("Add", position, start), build.ints(sizes)});
 
-  // A sample counts as 0 beyond one pixel outside, and as the interface up to there.
+  // A sample counts as 0 beyond one pixel outside, and as the edge pixel up to there.
   Value* size = build.cast(extent, DataType::Float);
   Value* is_before = binary("Less", position, number(-1));
   Value* is_outside = binary("Or", is_before, binary("Greater", position, size));

@@ -19,7 +19,7 @@ struct StaticWindow {
   int64_t extent(size_t axis) const { return (kernel[axis] - 1) * dilations[axis] + 1; }
 };
 
-/// With the pads that are spelled out.
+/// Takes only explicit pads into account.
 std::optional<StaticWindow> window_of(const Node& node) {
   const auto weight = solid_sizes(node.input(1));
   const bool has_weight = weight && weight->size() > 2;

@@ -1,3 +1,7 @@
+// Converts a clone node by node. Each node passes, up or down, through its operator's entries in
+// the table of changes, and must then fit the target's schema. An operator that the target lacks is
+// expanded, and the new nodes are converted in turn. All obstacles are reported together.
+
 #include "passes/opset/convert_opset.h"
 
 #include <fmt/ranges.h>
@@ -41,7 +45,7 @@ const OpsetChanges& all_changes() {
   return kChanges;
 }
 
-/// The first that lies between the node's opset and the target.
+/// The first change that lies between the node's opset and the target.
 const OpsetChange* next_change(const Node& node, int target) {
   const OpsetChange* found = nullptr;
   for (const OpsetChange& change : std::ranges::equal_range(
@@ -92,7 +96,7 @@ bool is_inferred(const Node& node) {
          schema::infer_types(node, input_types(node))[0].kind != TypeKind::Unknown;
 }
 
-/// A function body would hide them from the schemas.
+/// A function body would hide the result types from the schemas.
 void expect_types_exist(const NodeAdapter& adapter) {
   for (const Value* output : adapter.node().outputs()) {
     const DataType type = fact_of(output).type;
@@ -160,7 +164,7 @@ class Converter {
     std::erase_if(obstacles_, [](const Obstacle& obstacle) { return obstacle.node->erased(); });
   }
 
-  /// By their positions.
+  /// Gives positions in the model's list of functions.
   std::set<size_t> functions_with_obstacles() const {
     std::set<size_t> found;
     for (size_t index = 0; index < model_.functions.size(); ++index) {

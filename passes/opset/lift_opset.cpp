@@ -1,3 +1,6 @@
+// Lifts opsets 1 to 6 to opset 7, with one step for each operator that changed. Inference runs
+// alongside, since it can't read some old forms, and explicit broadcasting needs the ranks.
+
 #include "passes/opset/lift_opset.h"
 
 #include <algorithm>
@@ -177,7 +180,7 @@ void lift_upsample(Node& node) {
 }
 
 struct Change {
-  /// The opset that brought it.
+  /// The opset that brought the change.
   int since;
   void (*lift)(Node&);
 };

@@ -27,14 +27,14 @@ class NodeAdapter : public rewrite::NodeBuilder {
   NodeAdapter(Node& node, int target, const Model& model, std::vector<Replacement>& replacements)
       : NodeBuilder(node, &model), node_(&node), target_(target), replacements_(replacements) {}
 
-  /// Another one after `keep_inputs`.
+  /// It may be another node after `keep_inputs`.
   Node& node() const { return *node_; }
   int target() const { return target_; }
   bool is_replaced() const { return node_->erased(); }
 
   Value* input(size_t index) const { return node_->input(index); }
   const Fact& fact(size_t index) const { return fact_of(input(index)); }
-  // These refuse if it is not known.
+  // These refuse the node if the answer is not known.
   int64_t rank(size_t index = 0) const;
   DataType type(size_t index = 0) const;
   Ints constant_ints(size_t index, std::string_view role) const;

@@ -28,7 +28,7 @@ void add_resize_changes(OpsetChanges& changes);
 
 /// Moves one of shape/parameters.h's lists of integers to its input, if it is given.
 void list_to_input(NodeAdapter& adapter, std::string_view name, size_t input);
-/// The other way. The input stays, for the caller to drop.
+/// Moves such a list back to its attribute. The input stays, for the caller to drop.
 void list_to_attribute(NodeAdapter& adapter, std::string_view name, size_t input);
 /// Before opset 11, "axis" and "axes" count from the front only.
 void count_axes_from_front(NodeAdapter& adapter);

@@ -1,3 +1,6 @@
+// Finds, without a run, the nodes that must stay in float32: those around constants outside
+// float16's range, epsilons, arithmetic on sizes and positions, quantisers and random draws.
+
 #include "passes/precision/keep_wide.h"
 
 #include <fmt/format.h>

@@ -1,3 +1,6 @@
+// Finds additive attention masks: follows each hugely negative constant forward through copies and
+// sums, and takes it for a mask if every path that uses its value ends in a softmax.
+
 #include "passes/precision/masks.h"
 
 #include <algorithm>
@@ -9,15 +12,15 @@
 namespace onnx_rewrite::passes {
 namespace {
 
-/// It is as coarse as float16's lowest number, so it absorbs a score likewise, and leaves room for
-/// the sum.
+/// This mask is as coarse as float16's lowest number, so it absorbs a score likewise, and leaves
+/// room for the sum.
 constexpr float kNarrowMask = -49152;
 
 bool is_huge(float element) {
   return element < kNarrowMask && std::isfinite(element);
 }
 
-/// That of a constant, or of a ConstantOfShape.
+/// The tensor of a constant, or of a ConstantOfShape.
 const Tensor* elements_of(const Value& value) {
   if (value.is_constant()) return &*value.data;
   const Node* producer = value.producer();

@@ -1,3 +1,6 @@
+// Changes a model's float type. The schemas decide which nodes have a form in the new type. Those
+// are retyped, weights are converted lazily, and one Cast for each value joins them to the rest.
+
 #include "passes/precision/retype.h"
 
 #include <algorithm>
@@ -284,7 +287,7 @@ class Retyper {
     }
   }
 
-  /// Those that led to or from the new type.
+  /// Bypasses the model's own Casts that now have nothing to convert.
   void bypass_idle_casts() {
     for (const Node* node : order_) {
       if (!node->is("Cast") || node->input(0) == nullptr || node->output() == nullptr) continue;

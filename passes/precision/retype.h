@@ -23,7 +23,7 @@ struct Retyping {
 
 struct Retyped {
   Model model;
-  /// Those that were asked for, and those that have no form in the new type.
+  /// The nodes that were to be kept, and those that have no form in the new type.
   Kept kept;
 };
 
@@ -35,7 +35,7 @@ Retyped retype(const Model& model, const Retyping& how);
 bool takes_any_float(const Node& node);
 /// Whether each float that the node gives is a copy of one that it reads.
 bool only_copies(const Node& node);
-/// Whether this input steers the node, and so keeps its type whatever the data has.
+/// Whether this input is a parameter operand, and so keeps its type whatever the data has.
 bool is_parameter_operand(const Node& node, size_t index);
 /// The nodes of the main graph and its subgraphs, producers before readers.
 std::vector<Node*> nodes_in_order(const Graph& graph);

@@ -1,3 +1,7 @@
+// Searches for a mixed-precision model. The graph's structure and the ranges in a run of the
+// original give the first nodes to keep in float32. Each round then converts and compares, and if
+// the outputs differ, also keeps the nodes at which the error leaps.
+
 #include "passes/precision/search.h"
 
 #include <algorithm>

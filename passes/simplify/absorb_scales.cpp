@@ -1,3 +1,6 @@
+// Removes a Mul or Div by a constant: walks up from it through layout changes, Splits and biases to
+// a MatMul or Gemm, and folds the factor into that node's weight.
+
 #include <algorithm>
 #include <cmath>
 

@@ -1,3 +1,6 @@
+// Hoists a Transpose or a reshape over the region of layout-agnostic nodes above it, so that it
+// meets the layout changes at the region's inputs. The edit is made only if it saves nodes.
+
 #include <algorithm>
 #include <array>
 #include <unordered_map>

@@ -26,7 +26,7 @@ class Catalog {
     rewrite::Exactness exactness;
   };
 
-  /// The built-in ones.
+  /// Starts with the built-in passes and rules.
   Catalog();
 
   /// The new rules are tried before the built-in ones. Throws Error with file, line and column.

@@ -41,7 +41,7 @@ const Node* find_counterpart(const Node& node, const Value& shared, Rewriter& re
 }  // namespace
 
 Outcome merge_duplicates(Node& node, Rewriter& rewriter) {
-  // A twin reads the same inputs, so it is among the users of the least used one.
+  // A duplicate reads the same inputs, so it is among the users of the least used one.
   const Value* rarest = nullptr;
   for (const Value* input : node.inputs()) {
     if (input != nullptr && (rarest == nullptr || input->uses().size() < rarest->uses().size())) {

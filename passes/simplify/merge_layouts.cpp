@@ -1,3 +1,7 @@
+// Shortens a chain of reshapes and transposes. The chain is reduced to one permutation of the
+// factors of the source's axes. That is rebuilt as a reshape, a Transpose between reshapes, or a
+// Gather, whichever is the first to save nodes.
+
 #include <algorithm>
 
 #include "passes/common/integers_between.h"

@@ -1,3 +1,6 @@
+// Packs attention's sibling projections into one MatMul, cuts and transposes all their heads at
+// once, and splits the result afterwards.
+
 #include <algorithm>
 
 #include "passes/common/reshaping.h"

@@ -13,7 +13,7 @@ using rewrite::declined;
 using rewrite::Outcome;
 using rewrite::Rewriter;
 
-/// Those that are tried before the rules, those after them, and those that run only on request.
+/// The passes that are tried before the rules, those after them, and those run on request.
 std::vector<rewrite::Rewrite> leading_passes();
 std::vector<rewrite::Rewrite> trailing_passes();
 std::vector<rewrite::Rewrite> optional_passes();

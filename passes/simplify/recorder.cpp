@@ -1,3 +1,6 @@
+// Turns journal entries into before-and-after excerpts, and groups those that look alike. For
+// --explain, it also follows a node through its replacements, and notes each refusal on the way.
+
 #include "passes/simplify/recorder.h"
 
 #include <fmt/ranges.h>

@@ -12,7 +12,7 @@ struct RoundingHazards {
   /// They compute from sizes and integers alone, and reach a Floor, a comparison or the like.
   /// Every runtime gets the same bits there, and models rely on the last one.
   std::unordered_set<Id> on_sizes;
-  /// Those, and the ones that get there from float inputs with no weights on the way.
+  /// `on_sizes`, and the nodes that get there from float inputs with no weights on the way.
   std::unordered_set<Id> before_steps;
   /// All that a quantiser depends on. Among its many elements, some always lie on a boundary.
   std::unordered_set<Id> before_quantizers;

@@ -1,3 +1,6 @@
+// Value numbering for shape arithmetic. In topological order, a value with symbolic contents is
+// replaced by an earlier one with the same, or is rebuilt from the sizes at hand in fewer nodes.
+
 #include "ir/order.h"
 #include "passes/common/reshaping.h"
 #include "passes/simplify/passes.h"

@@ -10,7 +10,7 @@
 namespace onnx_rewrite::passes {
 namespace {
 
-/// Returns whether an opset is among them.
+/// Returns whether an opset is newer than this release knows.
 bool warn_of_newer_versions(const Model& model, Strings& warnings) {
   if (model.ir_version > schema::newest_ir_version()) {
     warnings.push_back(fmt::format(

@@ -1,3 +1,6 @@
+// Turns symbolic sizes back into nodes. It prefers a value that holds them already, then a part of
+// some tensor's Shape, and last the arithmetic that their expressions spell.
+
 #include "passes/simplify/size_builder.h"
 
 #include <algorithm>

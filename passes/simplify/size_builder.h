@@ -12,7 +12,7 @@ namespace onnx_rewrite::passes {
 /// of small tensors, and as the axes of any tensor.
 class KnownSizes {
  public:
-  /// Those of an enclosing graph are at hand too.
+  /// The sizes of an enclosing graph are at hand too.
   explicit KnownSizes(const KnownSizes* outer = nullptr) : outer_(outer) {}
 
   /// Of values that hold the same sizes, the first stays on record for as long as it lives.

@@ -50,7 +50,7 @@ verify::Guarded simplify_under_guard(const Job& job, const verify::Rewrite& rewr
   return guarded;
 }
 
-/// Besides the default one.
+/// The domains besides the default one.
 std::set<std::string> domains_in_use(const Model& model) {
   std::set<std::string> domains;
   for (const Node* node : all_nodes(model)) {

@@ -1,4 +1,4 @@
-"""The package's own functions. docs/python.md describes them."""
+"""The package's own functions. docs/reference/python.md describes them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""onnxsim's `simplify`. docs/migrating.md says what differs."""
+"""onnxsim's `simplify`. docs/guide/migrating.md says what differs."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""onnxslim's `slim`. docs/migrating.md says what differs."""
+"""onnxslim's `slim`. docs/guide/migrating.md says what differs."""
 
 from __future__ import annotations
 

@@ -15,7 +15,7 @@ namespace nb = nanobind;
 io::Source source_from(nb::handle source);
 std::filesystem::path path_from(nb::handle path);
 
-/// Those of this command. A missing key, or None, leaves the default. Errors name the key.
+/// The options of this command. A missing key, or None, leaves the default. Errors name the key.
 Options options_from(const nb::dict& keywords, Where command);
 
 nb::object to_python(const Datum& datum);

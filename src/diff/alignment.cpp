@@ -114,7 +114,7 @@ class Aligner {
     part_across_bodies();
   }
 
-  /// Of the findings that would be reported. A node that only reads anew counts for little.
+  /// Weighs the findings that would be reported. A node that only reads anew counts for little.
   size_t cost() const {
     size_t cost = kCostOfEdit * std::ranges::count(partners_[1], kNone);
     for (Index a = 0; a < partners_[0].size(); ++a) {

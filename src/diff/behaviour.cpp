@@ -1,3 +1,7 @@
+// Runs two models on the same inputs and compares their outputs. If those differ, it runs both
+// again with the aligned values as outputs, a limited number at a time, and walks back from the
+// differing outputs to the first value that diverges.
+
 #include "diff/behaviour.h"
 
 #include <algorithm>
@@ -108,7 +112,7 @@ class SideBySide {
     return true;
   }
 
-  /// A random or unknown operator gets a replacement, which is fair only if both sides have it.
+  /// A random or unknown operator gets seeded results, which is fair only if both sides have it.
   bool edits_can_run() {
     const auto is_opaque = [&](const Node* node) {
       const std::vector<Graph*> roots = a_.roots();

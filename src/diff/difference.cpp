@@ -1,3 +1,6 @@
+// The structural diff: flattens both models, aligns their vertices, and compares the attributes,
+// operands and weights of each pair. Unpaired vertices count as removed or added.
+
 #include "diff/difference.h"
 
 #include <fmt/ranges.h>
@@ -245,7 +248,7 @@ class Comparer {
     if (x.data && y.data && concrete_shape_of(x) == concrete_shape_of(y)) compare_constants(x, y);
   }
 
-  /// They have one type and shape. Bytes decide, and not digests.
+  /// The constants have one type and shape. Bytes decide, and not digests.
   void compare_constants(const Value& x, const Value& y) {
     if (!compared_.emplace(x.id(), y.id()).second) return;
     if (x.name != y.name && is_stored(&x)) ++difference_.renamed;
@@ -257,7 +260,7 @@ class Comparer {
     measure(*x.data, *y.data, change);
   }
 
-  /// Those of one side whose contents the other has nowhere.
+  /// Notes the unread constants of one side whose contents the other has nowhere.
   void note_unread_constants(size_t side) {
     std::unordered_set<uint64_t> others;
     for (const auto& [value, digest] : (side == 0 ? b_ : a_).digests) others.insert(digest);

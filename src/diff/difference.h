@@ -83,7 +83,7 @@ struct Difference {
 struct Correspondence {
   /// In the first model's topological order.
   std::vector<std::pair<const Node*, const Node*>> nodes;
-  /// Of either model: those that were removed, added or changed.
+  /// The nodes of either model that were removed, added or changed.
   std::vector<const Node*> edited;
 };
 

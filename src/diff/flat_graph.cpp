@@ -1,3 +1,6 @@
+// Flattens a model into one acyclic graph, and labels each vertex with hashes that ignore names. A
+// pass in each direction then hashes what lies above and below each vertex, for the alignment.
+
 #include "diff/flat_graph.h"
 
 #include <algorithm>

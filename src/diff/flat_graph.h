@@ -51,7 +51,7 @@ struct Vertex {
   const Node* node = nullptr;
   /// The function that it is, or that it calls.
   const Function* function = nullptr;
-  /// Among the inputs or outputs of `graph`.
+  /// The position among the inputs or outputs of `graph`.
   size_t position = 0;
   const Attributes* attributes = nullptr;
   /// Without the omitted ones at the end.
@@ -90,7 +90,7 @@ struct FlatGraph {
   std::vector<Index> order;
   /// By value id: the vertex that defines it, or none for a constant.
   std::vector<Index> definers;
-  /// Of every constant's contents.
+  /// A hash of every constant's contents.
   std::unordered_map<const Value*, uint64_t> digests;
   /// A function's signature and opsets, in the form of attributes.
   std::deque<Attributes> signatures;
@@ -100,7 +100,7 @@ struct FlatGraph {
 bool is_stored(const Value* value);
 /// Whether training could have set it, unlike the few integers that give a shape or an axis.
 bool is_weight(const Value& constant);
-/// Of the value alone. Subgraphs are all alike.
+/// A hash of the attribute's value alone. Subgraphs are all alike.
 uint64_t digest_of(const Attribute& attribute);
 
 }  // namespace onnx_rewrite::diff

@@ -1,3 +1,6 @@
+// Groups findings into hunks by union-find over the edges of both graphs. Hunks with equal hashes,
+// as in repeated layers, become one.
+
 #include "diff/hunks.h"
 
 #include <fmt/format.h>

@@ -260,7 +260,7 @@ Data dispatch(const ops::Call& call, const BodyRunner& run_body) {
 }  // namespace
 
 Data run_control_flow(const Node& node, std::span<const Datum> inputs, const BodyRunner& run_body) {
-  // What the caller's own runner throws to steer itself must reach it unchanged.
+  // What the caller's own runner throws for its own control flow must reach it unchanged.
   try {
     Data results = dispatch({node, inputs}, run_body);
     if (results.size() < node.outputs().size()) {

@@ -1,3 +1,6 @@
+// The reference interpreter. It runs a graph by its plan, frees each value after its last use, and
+// hands each node to a local function, a kernel or the control-flow logic.
+
 #include "eval/evaluator.h"
 
 #include <algorithm>

@@ -23,7 +23,7 @@ class Digest {
   std::shared_ptr<XXH3_state_s> state_;
 };
 
-/// Those of deferred tensors, taken while they were written, so that none is computed twice.
+/// The digests of deferred tensors, taken while they were written, so that none is computed twice.
 using Digests = std::unordered_map<const TensorSource*, uint64_t>;
 
 /// Reads a deferred tensor a part at a time, if it can be.

@@ -75,7 +75,7 @@ std::unordered_set<std::string_view> Layout::names_in(const Graph& graph) const 
   return names;
 }
 
-/// Orders the nodes, finds each constant's home, and keeps made-up names off every wished one.
+/// Orders the nodes, finds each constant's home, and keeps made-up names off every name hint.
 void Layout::survey(const Graph& graph) {
   GraphLayout& layout = graphs_[&graph];
   layout.nodes = topological_order(graph);

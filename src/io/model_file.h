@@ -31,7 +31,7 @@ LoadedModel load_model(const Source& source,
 /// Parses ONNX's text syntax.
 Model parse_model_text(std::string_view text);
 
-/// Before this a Constant holds only floats.
+/// Before this opset a Constant holds only floats.
 constexpr int kOpsetOfIntegerConstants = 9;
 /// FloatNodes leaves the other types initializers.
 enum class ConstantForm : uint8_t { Initializers, Nodes, FloatNodes };
@@ -43,7 +43,7 @@ struct SaveOptions {
   ConstantForm constants = ConstantForm::Initializers;
   /// Large tensors go to PATH.data. They also do if the model is over protobuf's 2 GiB.
   bool external_data = false;
-  /// And if it is over this many bytes.
+  /// They also do if the model is over this many bytes.
   uint64_t external_data_above = UINT64_MAX;
   /// What neither PATH nor PATH.data may replace.
   const FilesRead* spared = nullptr;
@@ -51,7 +51,7 @@ struct SaveOptions {
 };
 
 struct NamedTensor {
-  /// That of its value as it is written, or of its attribute.
+  /// The name of its value as it is written, or of its attribute.
   std::string name;
   Tensor data;
 };

@@ -7,7 +7,7 @@
 
 namespace onnx_rewrite::io {
 
-/// Those of domain, model_version, doc_string, graph_name and graph_doc_string that are set.
+/// Those among domain, model_version, doc_string, graph_name and graph_doc_string that are set.
 std::map<std::string, std::string> model_notes(const Model& model);
 
 }  // namespace onnx_rewrite::io

@@ -18,7 +18,7 @@ void write_file(const std::filesystem::path& path, std::string_view contents);
 /// A complete file under a temporary name beside its destination, removed unless it is committed.
 class StagedFile {
  public:
-  /// `digests` gets those of the deferred tensors.
+  /// `digests` gets the hashes of the deferred tensors.
   StagedFile(std::filesystem::path destination, const Rope& contents, Digests* digests = nullptr);
   /// Stages the contents of another staged file, without copying them if the file system allows.
   StagedFile(std::filesystem::path destination, const StagedFile& original);

@@ -108,7 +108,7 @@ void expect_tensors(const Model& loaded, const EncodedModel& encoded, const Weig
       if (found.type() != wanted.data.type() || found.sizes() != wanted.data.sizes()) return false;
       return found.source() ? is_same(wanted.data, found) : identical(wanted.data, found);
     };
-    // Namesakes are mostly in the same order on both sides, so this seldom takes a second step.
+    // Tensors of one name mostly have the same order on both sides, so this is seldom repeated.
     auto match = unclaimed.lower_bound(wanted.name);
     const auto has_same_id = [&] {
       return match != unclaimed.end() && match->first == wanted.name;

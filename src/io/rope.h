@@ -24,7 +24,7 @@ class Rope {
   void append(const Rope& other);
 
   /// Hands over all bytes in order, with no more than one tensor in memory at a time.
-  /// `digests` gets those of the deferred tensors.
+  /// `digests` gets the hashes of the deferred tensors.
   void stream(const std::function<void(std::string_view)>& write, Digests* digests = nullptr) const;
   /// Hands over the bytes and the large tensors in order, without loading any.
   void visit(const std::function<void(std::string_view)>& see_bytes,

@@ -1,3 +1,6 @@
+// Saves a model: encodes it with its weights by reference, writes it under a temporary name, and
+// renames that once it is complete.
+
 #include <climits>
 
 #include "io/files_read.h"

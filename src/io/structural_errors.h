@@ -20,7 +20,7 @@ constexpr std::string_view kPlaceholder = "<undefined>";
 struct Survey {
   /// Breaches of the standard's rules for a graph.
   Diagnostics errors;
-  /// With replacements for undefined values, and without second definitions. Absent if some error
+  /// With placeholders for undefined values, and without second definitions. Absent if some error
   /// keeps it from loading even so.
   std::optional<LoadedModel> loaded = std::nullopt;
   bool has_initializers = false;

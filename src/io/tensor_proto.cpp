@@ -1,3 +1,5 @@
+// Tensors to and from TensorProto, whose elements may be raw bytes, a typed field or external data.
+
 #include <fmt/ranges.h>
 #include <google/protobuf/io/coded_stream.h>
 

@@ -1,3 +1,6 @@
+// Converts between the binary format and the text ones, by libonnx's and protobuf's parsers and
+// printers. What is printed is parsed again and compared, since a printer may lose data.
+
 #include "io/text_formats.h"
 
 #include <google/protobuf/io/tokenizer.h>

@@ -56,7 +56,7 @@ class Value {
   const std::vector<Use>& uses() const { return uses_; }
   bool is_graph_output() const;
 
-  /// A wish, except for the main graph's inputs: the writer makes names unique and non-empty.
+  /// A hint, except for the main graph's inputs: the writer makes names unique and non-empty.
   std::string name;
   /// The input's type, or the stored value_info.
   Type declared;
@@ -184,7 +184,7 @@ class Graph {
   Graph& root() const { return *root_; }
   /// Whether this is `inner` or lies around it, so that `inner` sees this graph's values.
   bool encloses(const Graph& inner) const;
-  /// Those of the root.
+  /// The root's imports.
   Opsets& opsets() const { return root_->opsets_; }
   /// Zero if the domain is not imported.
   int opset(std::string_view domain = "") const;

@@ -15,7 +15,8 @@
 namespace onnx_rewrite {
 
 struct RemainingRefusals {
-  /// By name and operator, each with the further options that would remove it.
+  /// The remaining refusals by node name and operator, each with the further options that would
+  /// remove it.
   std::map<std::pair<std::string, std::string>, std::optional<Fix>> nodes;
   Diagnostics of_the_model;
 

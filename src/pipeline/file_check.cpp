@@ -42,7 +42,7 @@ bool has_old_if(const Model& model) {
   });
 }
 
-/// After the folds that a runtime makes when it loads the model.
+/// The model's validity after the folds that a runtime makes when it loads the model.
 schema::Validity validity_once_folded(Model model) {
   passes::Catalog catalog;
   catalog.select({"fold_constants", "fold_shapes", "inline_if", "remove_dead_code"}, {});

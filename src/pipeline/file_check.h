@@ -34,7 +34,7 @@ class FileCheck {
   bool try_next_remedy();
 
  private:
-  /// Each includes those before it.
+  /// Each remedy includes those before it.
   enum class Remedy : uint8_t { None, Withdraw, NoValueInfo };
 
   /// Empty if the input fails every check that `validity` does.
@@ -50,7 +50,7 @@ class FileCheck {
   Remedy remedy_ = Remedy::None;
   passes::Job* job_ = nullptr;
   io::ReadBack read_back_;
-  /// Of the model that was read back.
+  /// The failure of the model that was read back.
   std::string failure_once_folded_;
   // These are found out when they are first needed.
   std::optional<schema::Validity> of_input_;

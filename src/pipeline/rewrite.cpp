@@ -25,7 +25,7 @@ passes::Catalog selected_catalog(const Options& options, const target::Target* t
   if (target != nullptr) {
     catalog.add_lowerings(target->lowerings);
   } else if (!options.skip.empty()) {
-    // They never run without a target, but one list of names should serve every call.
+    // Lowerings never run without a target, but one list of names should serve every call.
     catalog.add_lowerings();
   }
   select_passes(catalog, options);

@@ -1,3 +1,5 @@
+// The `run` command: gathers or generates the inputs, evaluates the model, and writes the results.
+
 #include <algorithm>
 #include <cctype>
 #include <map>

@@ -6,7 +6,7 @@ namespace onnx_rewrite {
 
 /// Takes the job's model through every stage that applies, or until it may not be written.
 void run_all_stages(passes::Job& job);
-/// Only those that repair a model without being asked.
+/// Runs only the stages that repair a model without being asked.
 void run_repairs(passes::Job& job);
 
 }  // namespace onnx_rewrite

@@ -28,7 +28,7 @@ struct DiffResult {
   ModelFigures after;
   bool normalized = false;
   diff::Difference difference = {};
-  /// Absent if there was no need or no wish to run the models.
+  /// Absent if the models were not run.
   std::optional<Behaviour> behaviour = std::nullopt;
   DiffVerdict verdict = DiffVerdict::NotCompared;
 
@@ -53,7 +53,7 @@ std::string describe(const diff::Change& change);
 /// "2 removed, 1 added"
 std::string tally_of(const diff::Hunk& hunk);
 
-/// The format that docs/diff-and-inspect.md describes.
+/// The format that docs/reference/json.md describes.
 std::string to_json(const DiffResult& result, std::string_view tool_version);
 
 }  // namespace onnx_rewrite::report

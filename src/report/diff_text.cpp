@@ -1,3 +1,5 @@
+// Prints a diff for the terminal.
+
 #include <fmt/color.h>
 #include <fmt/ranges.h>
 
@@ -13,7 +15,7 @@ namespace {
 using diff::Mark;
 using Colour = fmt::terminal_color;
 
-// Unless the text is verbose.
+// These limits hold unless the text is verbose.
 constexpr size_t kMaxHunks = 40;
 constexpr size_t kMaxHunkNodes = 16;
 constexpr size_t kMaxItems = 12;

@@ -68,7 +68,7 @@ Strings list_graphs(const Model& model);
 
 /// Safe to print on a terminal.
 std::string to_text(const Inspection& inspection);
-/// The format that docs/diff-and-inspect.md describes.
+/// The format that docs/reference/json.md describes.
 std::string to_json(const Inspection& inspection, std::string_view tool_version);
 
 }  // namespace onnx_rewrite::report

@@ -29,7 +29,7 @@ std::string_view name_of(Diagnostic::Kind kind);
 /// Lines that are safe to print. Problems that differ only in their node stand together.
 std::string to_text(const Diagnostics& problems);
 std::string to_text(const CheckResult& result);
-/// The format that docs/targets.md describes.
+/// The format that docs/reference/json.md describes.
 std::string to_json(const CheckResult& result, std::string_view tool_version);
 
 }  // namespace onnx_rewrite::report

@@ -18,7 +18,7 @@ struct ModelFigures {
   std::filesystem::path path;
   /// External data included. Zero if the model was not written.
   uint64_t bytes = 0;
-  /// Those of subgraphs and functions too. Constants are not nodes.
+  /// Counts those of subgraphs and functions too. Constants are not nodes.
   size_t nodes = 0;
   std::map<std::string, size_t> operators = {};
 };

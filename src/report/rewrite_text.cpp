@@ -1,3 +1,5 @@
+// Prints a rewrite's summary and verdict for the terminal, with the most important changes first.
+
 #include <fmt/ranges.h>
 
 #include <algorithm>

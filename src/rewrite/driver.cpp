@@ -1,3 +1,8 @@
+// The greedy rewrite driver. It sweeps the graph in topological order, infers each node's facts and
+// tries the rewrites for its operator, and visits new nodes at once. Sweeps repeat to a fixed
+// point, first without the late rewrites and then with them. Rewrites that never settle are
+// stopped.
+
 #include "rewrite/driver.h"
 
 #include <fmt/ranges.h>

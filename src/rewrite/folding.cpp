@@ -1,3 +1,6 @@
+// Constant folding. A small result is computed at once. A large float one becomes a recipe, a
+// deferred tensor that runs its node when it is read, so folded weights need not stay in memory.
+
 #include "rewrite/folding.h"
 
 #include <xxhash.h>

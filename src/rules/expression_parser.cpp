@@ -1,3 +1,6 @@
+// A recursive-descent parser for the expressions of rules, with a table of precedence levels. A
+// second pass resolves names and checks the number of arguments.
+
 #include "rules/expression_parser.h"
 
 #include <algorithm>

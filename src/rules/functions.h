@@ -9,7 +9,7 @@ namespace onnx_rewrite::rules {
 
 using Arguments = std::span<const Item>;
 
-/// A function that rules may call, or an infix operation. docs/rules.md lists them.
+/// A function that rules may call, or an infix operation. docs/reference/rules.md lists them.
 struct BuiltinFunction {
   std::string_view name;
   size_t arity;

@@ -1,3 +1,6 @@
+// A tree-walking interpreter for a rule's conditions and replacement. Operator calls add nodes to
+// the edit, and whatever can't be proven evaluates to Unknown.
+
 #include "rules/interpreter.h"
 
 #include <algorithm>

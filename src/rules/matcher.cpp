@@ -1,3 +1,7 @@
+// Matches a rule's pattern from its root up through the producers, and backtracks over
+// alternatives, commuted operands and variadic lists. The conditions and the edit are the last step
+// of a match, so if either is declined the search goes on to the next way of matching.
+
 #include <algorithm>
 #include <cmath>
 #include <unordered_set>

@@ -1,3 +1,6 @@
+// A recursive-descent parser for the statements and patterns of a rule file. Named patterns and
+// operator sets are expanded where they are used.
+
 #include "rules/parser.h"
 
 #include <algorithm>

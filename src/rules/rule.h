@@ -1,6 +1,6 @@
 #pragma once
 
-// Text rules, as docs/rules.md defines them.
+// Text rules, as docs/reference/rules.md defines them.
 
 #include <cstdint>
 #include <filesystem>
@@ -35,7 +35,7 @@ struct Location {
 struct External {
   std::string domain;
   std::string op_type;
-  /// At which its domain is imported, if a rule brings it into a model.
+  /// The version at which its domain is imported, if a rule brings it into a model.
   int version = 1;
 
   /// As operator_of spells it.
@@ -86,7 +86,7 @@ struct NamedExpression {
 struct Definition {
   Strings parameters;
   Expression body;
-  /// Its parts, with those of the definitions that it uses.
+  /// The number of its parts, with those of the definitions that it uses.
   size_t size = 0;
 };
 

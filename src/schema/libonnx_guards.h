@@ -11,7 +11,7 @@ namespace onnx_rewrite::schema {
 /// or overflow arithmetic on its attributes. fuzz/extremes.py finds such cases.
 std::optional<std::string> why_unsafe_for_libonnx(const Node& node);
 
-// Its parts, for a node that is not in the IR.
+// The parts of that check, for a node that is not in the IR.
 std::optional<std::string> find_unsafe_attribute(std::string_view name,
                                                  std::span<const int64_t> values, size_t outputs);
 bool may_have_unsafe_operand(std::string_view op_type);

@@ -1,3 +1,6 @@
+// Answers questions about one operator from libonnx's schemas, which are built on demand. To be
+// checked, inferred or expanded, a node is turned into a NodeProto without its large tensors.
+
 #include "schema/schema.h"
 
 #include <onnx/defs/schema.h>

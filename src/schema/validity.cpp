@@ -43,7 +43,7 @@ void for_each_node(Nodes& nodes, const std::function<void(NodeProto&)>& visit) {
   }
 }
 
-/// Those of subgraphs and functions too, each with the imports that hold for it.
+/// Includes the nodes of subgraphs and functions too, each with the imports that hold for it.
 void for_each_node(onnx::ModelProto& model,
                    const std::function<void(NodeProto&, io::OpsetImports&)>& visit) {
   for_each_node(*model.mutable_graph()->mutable_node(),

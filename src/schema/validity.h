@@ -15,7 +15,7 @@ enum class Check : uint8_t {
   NodeInference,
   /// The second half of `onnx.checker.check_model(full_check=True)`.
   StrictInference,
-  /// Its first half, but for the ranks.
+  /// The first half of that check, but for the ranks.
   Checker,
   /// Every input and output declares its rank, as the checker demands and runtimes do not.
   Ranks,

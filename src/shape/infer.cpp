@@ -1,3 +1,7 @@
+// Symbolic shape inference, as one forward pass over each graph. A node gets its facts from our
+// rule for its operator, or else from libonnx. Small constant results are evaluated, and small
+// integer tensors carry symbolic contents, so sizes are followed through shape arithmetic.
+
 #include "shape/infer.h"
 
 #include <algorithm>

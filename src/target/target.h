@@ -1,6 +1,6 @@
 #pragma once
 
-// What a runtime accepts, as docs/targets.md defines it.
+// What a runtime accepts, as docs/reference/target-files.md defines it.
 
 #include <cstdint>
 #include <limits>
@@ -55,7 +55,7 @@ struct Target {
   int last_opset = std::numeric_limits<int>::max();
   int64_t last_ir_version = std::numeric_limits<int64_t>::max();
   std::set<Need> needs = {};
-  /// Those that a value may have, and those that an input or output of the model may have besides.
+  /// The types that a value may have, and further ones for the model's inputs and outputs.
   Types types = {};
   Types interface_types = {};
 

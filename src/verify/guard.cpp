@@ -1,3 +1,7 @@
+// The loop of rewriting and verifying. To find the edit behind a fault, it bisects the journal by
+// replaying prefixes, and probes first around the edits that touched the mismatched values. Each
+// round adds a constraint and starts again from the original.
+
 #include "verify/guard.h"
 
 #include <algorithm>

@@ -1,3 +1,7 @@
+// Executes a plan from plan.cpp. Unchanged nodes run once for both models, and edited ones on their
+// own side. After each comparison the rewritten side takes the original's value, so errors don't
+// pile up, and a mismatch lies next to the edit that caused it.
+
 #include "verify/lock_step.h"
 
 #include <array>

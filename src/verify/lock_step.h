@@ -66,9 +66,9 @@ struct RunRecord {
   std::set<std::string> doubts;
   std::set<const Plan*> entered;
   bool stubbed = false;
-  /// The original's, if the run computed them all. It never takes a value from the other side.
+  /// The original's outputs, if the run computed them all. It takes no value from the other side.
   std::optional<Data> outputs;
-  /// Why a complete run has none.
+  /// Why a complete run has no outputs.
   std::string missing_output;
   double largest_error = 0;
   /// Roughly, the elements that were read and written.
@@ -79,8 +79,8 @@ struct RunRecord {
 /// from the original's. Throws Error if the original fails on these inputs.
 RunRecord run_in_lock_step(Planner& planner, const Data& inputs, const RunSettings& settings);
 
-/// Runs one model within the verifier's limits, with replacements for random and unknown operators.
-/// Throws Error if it fails, and Unsupported if an output is beyond those limits.
+/// Runs one model within the verifier's limits, with seeded results for random and unknown
+/// operators. Throws Error if it fails, and Unsupported if an output is beyond those limits.
 Data run_alone(const Model& model, const Data& inputs, uint64_t seed, const Watcher& watcher = {});
 /// Throws likewise, but saves time by stubbing large products, which may be what makes it fail.
 void expect_to_run(const Model& model, const Data& inputs, uint64_t seed);

@@ -13,7 +13,7 @@ namespace onnx_rewrite::verify {
 struct Options {
   uint64_t seed = 0;
   Tolerance tolerance = {};
-  /// For the first run.
+  /// The user's sizes and data for the first run.
   GivenInputs given = {};
   /// Each is a run of its own. `given` adds to it what it lacks.
   std::vector<GivenInputs> samples = {};

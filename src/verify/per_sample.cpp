@@ -1,3 +1,6 @@
+// The oracle for a changed batch. The original runs on several traced batches one by one, the model
+// under test on their concatenation, and the outputs must agree sample by sample.
+
 #include "verify/per_sample.h"
 
 #include <algorithm>

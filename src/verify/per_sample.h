@@ -13,7 +13,7 @@ namespace onnx_rewrite::verify {
 struct Batch {
   /// The batch at which the original runs right.
   int64_t traced = 1;
-  /// By the position of each input that has one, its batch axis.
+  /// The batch axis of each input that has one, by the input's position.
   std::map<size_t, size_t> axes = {};
 };
 

@@ -1,3 +1,7 @@
+// Schedules a lock-step run. It pairs the unchanged nodes of the two graphs, and adds a check
+// wherever a replaced value or an unchanged node's operand must agree. Each check follows its
+// producers as soon as it can, and each value is freed after its last reader.
+
 #include "verify/plan.h"
 
 #include <absl/container/flat_hash_map.h>
@@ -314,7 +318,7 @@ class Planner::Builder {
   Plan& plan_;
   std::vector<Node*> original_order_;
   std::vector<Node*> rewritten_order_;
-  /// Both ways.
+  /// Maps each unchanged node to its counterpart, in both directions.
   absl::flat_hash_map<const Node*, const Node*> counterparts_;
   absl::flat_hash_set<const Node*> constant_nodes_;
   absl::flat_hash_set<const Node*> edited_inside_;

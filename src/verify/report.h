@@ -29,7 +29,7 @@ struct Rejection {
 /// A rewrite that is right in itself, but was left out for what it did to this model.
 struct Withdrawal {
   std::string rewrite;
-  /// How many of its edits.
+  /// How many of its edits were withdrawn.
   size_t count = 1;
   std::string reason = {};
 };
@@ -42,7 +42,7 @@ struct Report {
   bool original_fails = false;
   /// The node at which it first did.
   NodeLabel failing_node = {};
-  /// Over all compared tensors, each relative to its largest magnitude.
+  /// The largest error over all compared tensors, each relative to its largest magnitude.
   double largest_error = 0;
   size_t compared_values = 0;
   /// The same over the outputs, with each model run on its own. Absent if they were not.

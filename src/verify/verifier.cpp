@@ -18,7 +18,7 @@ namespace {
 
 // Budgets count work and never time, so that a verdict can be repeated.
 
-/// For the runs beyond the essential ones, as RunRecord::work counts.
+/// The budget for the runs beyond the essential ones, as RunRecord::work counts.
 constexpr int64_t kExtraWork = 20'000'000;
 /// The same while something is still not covered.
 constexpr int64_t kExtraWorkForGaps = 100'000'000;
@@ -412,7 +412,7 @@ class Verifier::Session {
            (options_.free_running || trial.is_users || !ran_freely_.contains(setting_of(trial)));
   }
 
-  /// In lock step the original has run on its own already, so only the result is left to.
+  /// In lock step the original has run on its own already, so only the result is left to run.
   void free_run(const Trial& trial, const Data& inputs, const RunRecord& lock_step) {
     announce("comparing outputs");
     if (!trial.is_users) ran_freely_.insert(setting_of(trial));
@@ -467,7 +467,7 @@ class Verifier::Session {
   /// The settings of the switches at which that was done.
   std::set<std::string> ran_freely_;
   int64_t work_ = 0;
-  /// That of the costliest run.
+  /// The work of the costliest run.
   int64_t most_work_ = 0;
   Findings findings_;
 };

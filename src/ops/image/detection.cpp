@@ -169,7 +169,7 @@ bool overlaps(const Box& a, const Box& b, float threshold) {
   return common > 0 && common / (a.area() + b.area() - common) > threshold;
 }
 
-/// Those above the threshold, from the highest score down.
+/// The boxes above the threshold, from the highest score down.
 Ints rank_candidates(std::span<const float> scores, std::optional<double> threshold) {
   Ints candidates;
   for (int64_t at = 0; at < std::ssize(scores); ++at) {

@@ -1,3 +1,5 @@
+// Binary and variadic arithmetic and the bitwise operators, with broadcasting.
+
 #include "ops/math/arithmetic.h"
 
 #include <cmath>

@@ -1,3 +1,5 @@
+// The Reduce operators, each built from a fold (sum, product, minimum or maximum) over axes.
+
 #include "ops/math/reduce.h"
 
 #include <algorithm>

@@ -1,3 +1,5 @@
+// Elementwise operators of one operand. Most are a row in a table of real functions.
+
 #include "ops/math/unary.h"
 
 #include <algorithm>

@@ -1,3 +1,5 @@
+// The normalisation operators. Most standardise rows, and then scale and shift them.
+
 #include "ops/nn/normalization.h"
 
 #include <algorithm>

@@ -1,3 +1,5 @@
+// Pooling. A windowed pool folds runs of taps channel by channel; a global one is a reduction.
+
 #include <algorithm>
 #include <cmath>
 #include <limits>

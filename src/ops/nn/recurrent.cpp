@@ -1,3 +1,5 @@
+// LSTM, GRU and RNN: the loop over directions and time. One step is in recurrent_cell.cpp.
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -32,7 +34,7 @@ Strings default_activations(CellKind kind) {
   return kind == CellKind::Gru ? Strings{"Sigmoid", "Tanh"} : Strings{"Sigmoid", "Tanh", "Tanh"};
 }
 
-/// Those of each direction in turn.
+/// The activations of each direction in turn.
 std::vector<RealFunction> activations_of(const Node& node, CellKind kind, size_t directions) {
   const Strings defaults = default_activations(kind);
   const auto names = node.get<Strings>("activations", {});

@@ -35,7 +35,7 @@ Ints list_attribute(const Node& node, std::string_view name, size_t length, int6
   return list;
 }
 
-/// All but `image` and `stops`.
+/// Fills in all but `image` and `stops`.
 std::vector<Window::Axis> read_axes(const Node& node, size_t rank,
                                     std::span<const int64_t> kernel) {
   if (kernel.size() != rank || std::ranges::min(kernel) < 1) {

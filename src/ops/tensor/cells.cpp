@@ -11,7 +11,7 @@ namespace onnx_rewrite::ops {
 namespace {
 
 constexpr int64_t kTile = 32;
-/// That of complex128.
+/// The width of complex128.
 constexpr int64_t kWidestCell = 16;
 
 bool is_packed(DataType type) {

@@ -1,3 +1,6 @@
+// Moves elements whatever their type. A strided copy merges contiguous axes into long runs, and
+// transposes in tiles.
+
 #include "ops/tensor/movement.h"
 
 #include <fmt/ranges.h>

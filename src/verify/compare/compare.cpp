@@ -1,3 +1,7 @@
+// Compares two tensors. A float may be off by a relative tolerance plus an absolute one, which
+// follows from the tensor's root mean square and any measured rounding noise. A least-squares fit
+// also catches a common factor that is too small for those bounds.
+
 #include "verify/compare/compare.h"
 
 #include <fmt/ranges.h>

@@ -13,7 +13,7 @@
 namespace onnx_rewrite::verify {
 namespace {
 
-/// Of a float32 output's largest magnitude. Plain rounding stays some hundred times below it.
+/// A share of a float32 output's largest magnitude. Plain rounding is some hundred times less.
 constexpr double kLargestDrift = 1e-4;
 /// A node amplifies if its result is this far off, and this much further than its operands.
 constexpr double kLeapError = 2e-5;

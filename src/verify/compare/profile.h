@@ -12,7 +12,7 @@ namespace onnx_rewrite::verify {
 
 /// What is remembered of a float value in one run.
 struct Trace {
-  /// Of the finite elements, over all the times that the value was computed.
+  /// The range of the finite elements, over all the times that the value was computed.
   double lowest = 0;
   double highest = 0;
   bool has_nan = false;

@@ -1,3 +1,5 @@
+// Draws seeded input values, and checks the user's shapes, data and ranges against the model.
+
 #include "verify/inputs/inputs.h"
 
 #include <fmt/ranges.h>

@@ -1,3 +1,7 @@
+// Searches for input sizes at which a model runs, with shape-only runs as the test. Under each way
+// of tying axes together it tries a ladder of multiples, then usual sizes, then hill climbing past
+// the failing node, and last a scan and random mixtures. A budget of work bounds it.
+
 #include "verify/inputs/size_search.h"
 
 #include <algorithm>
@@ -84,7 +88,7 @@ std::vector<Ints> mixtures(const SizeSpace& space, int64_t /*batch*/) {
   return points;
 }
 
-/// From the finest on. Each has fewer variables than the one before, but for the second.
+/// The size spaces, finest first. Each has fewer variables than the one before, but for the second.
 std::vector<SizeSpace> spaces_of(const Model& model, const GivenInputs& given) {
   std::vector<SizeSpace> spaces = {{model, given, Grouping::ByFormula}};
   // A name may also claim what is not so.

@@ -1,3 +1,6 @@
+// Plans the verifier's test inputs: the user's samples, then generated ones. Where the original
+// refuses a trial, it falls back on safer values, other sizes, and other ties between the axes.
+
 #include "verify/inputs/trials.h"
 
 #include <algorithm>

@@ -1,3 +1,7 @@
+// Runs a model on concrete shapes in place of tensors. Shapes are interned as tokens, and each
+// operator's results are memoised by its operands' tokens. Calls and decided Ifs are entered; the
+// results of loops are unknown.
+
 #include "verify/shapes/shape_run.h"
 
 #include <algorithm>

@@ -12,7 +12,7 @@
 
 namespace onnx_rewrite::verify {
 
-/// Stands for one Outline: equal tokens mean equal concrete shapes.
+/// Stands for one ConcreteShape: equal tokens mean equal shapes.
 using Token = uint32_t;
 constexpr Token kUnknown = 0;
 
@@ -46,7 +46,7 @@ class ShapeCache {
   struct NodeResult {
     std::vector<Token> results;
     bool fails = false;
-    /// What the results add to the totals of a Sketch.
+    /// What the results add to the totals of a ShapeRun.
     double elements = 0;
     int64_t unit_axes = 0;
   };
