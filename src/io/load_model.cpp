@@ -1,7 +1,6 @@
 // Loads a model: maps the file, parses all but its large tensors, and builds the IR from the
 // messages. Fields that the IR does not model stay serialized, to be written back as they were.
 
-
 #include <climits>
 #include <set>
 
