@@ -33,7 +33,7 @@ Retyped retype(const Model& model, const Retyping& how);
 
 /// Whether the node reads its first input as it comes, in any float type.
 bool takes_any_float(const Node& node);
-/// Whether this input steers the node, and so keeps its type whatever the data has.
+/// Whether this input is a parameter operand, and so keeps its type whatever the data has.
 bool is_parameter_operand(const Node& node, size_t index);
 /// The nodes of the main graph and its subgraphs, producers before readers.
 std::vector<Node*> nodes_in_order(const Graph& graph);
