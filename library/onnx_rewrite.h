@@ -163,7 +163,7 @@ struct Options {
 
   /// Like test_inputs, but from memory.
   std::map<std::string, Array> test_arrays = {};
-  /// Told what is being done, whenever that changes.
+  /// Told what is being done, whenever that changes. What it throws is rethrown after the work.
   std::function<void(const std::string&)> progress = {};
 };
 

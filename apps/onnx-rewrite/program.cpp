@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <memory>
+#include <utility>
 
 #ifdef __GLIBC__
 #include <malloc.h>
@@ -13,6 +14,7 @@
 #include "apps/onnx-rewrite/commands.h"
 #include "apps/onnx-rewrite/console.h"
 #include "apps/onnx-rewrite/peer_flags.h"
+#include "io/structural_errors.h"
 #include "report/problem.h"
 #include "support/error.h"
 #include "support/version.h"
@@ -116,7 +118,7 @@ CLI::Option* add_flag_of(const OptionRow& row, CLI::App& app, Options& options) 
   };
   if (row.may_be_bare()) {
     const std::string_view first_word = row.syntax.substr(2, row.syntax.find('|') - 2);
-    return app.add_flag(fmt::format("{}{{{}}}", flag, first_word), help)
+    return app.add_flag(fmt::format("{}{{{}}}", flag, first_word), std::as_const(help))
         ->each([set](const std::string& text) { set({text}); });
   }
   CLI::Option* option = app.add_option(flag, set, help)->option_text(std::string(row.syntax));
@@ -157,10 +159,21 @@ ExitCode rewrite_with_peer_flags(const Strings& paths, Options options, const Pe
   }
   peers.apply(options);
   const bool needs_paths = !options.list_passes && options.show_target.empty();
-  if (needs_paths && paths.size() < (peers.allows_no_output() ? 1 : 2)) {
+  const auto given = std::ranges::find(paths, "") - paths.begin();
+  if (needs_paths && given < (peers.allows_no_output() ? 1 : 2)) {
     fail_with_note("expected the paths IN and OUT", "--help lists the options");
   }
   return rewrite_command(paths, std::move(options));
+}
+
+bool is_model_file(const std::string& path) {
+  if (path.ends_with(".onnx")) return true;
+  if (!std::filesystem::is_regular_file(path)) return false;
+  try {
+    return io::survey_model(std::filesystem::path(path)).loaded.has_value();
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 /// On the subcommands, `--json` may also stand bare, for standard output. It takes the next word
@@ -182,8 +195,9 @@ Strings with_json_value(Strings arguments) {
   for (size_t at = 1; at < arguments.size(); at += takes_value(arguments[at]) ? 2 : 1) {
     paths += is_path(arguments[at]) ? 1 : 0;
   }
+  // A shell's wildcard may have given one path too many, which must not be overwritten.
   const bool has_value = paths > command->arguments.size() && json + 1 != arguments.end() &&
-                         is_path(json[1]) && !json[1].ends_with(".onnx");
+                         is_path(json[1]) && !is_model_file(json[1]);
   if (!has_value) *json = "--json=-";
   return arguments;
 }

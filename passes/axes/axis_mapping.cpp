@@ -37,9 +37,9 @@ Axes trailing(const Value* operand, int rank) {
   return rank_of(operand) <= rank ? counting(rank_of(operand), rank - rank_of(operand)) : Axes();
 }
 
-Axes only(const Value* operand, int axis, int lane) {
+Axes only(const Value* operand, int axis, int result_axis) {
   Axes axes(rank_of(operand), kMixed);
-  if (axis < std::ssize(axes)) axes[axis] = lane;
+  if (axis < std::ssize(axes)) axes[axis] = result_axis;
   return axes;
 }
 
@@ -52,7 +52,8 @@ Result except(const Node& node, int first, int last, size_t operands = 1) {
   AxisMapping mapping;
   for (size_t index = 0; index < operands; ++index) {
     Axes& axes = mapping.operands.emplace_back(counting(rank_of(node.input(index))));
-    for (int& lane : axes) lane = lane >= first && lane < last ? kMixed : lane;
+    for (int& result_axis : axes)
+      result_axis = result_axis >= first && result_axis < last ? kMixed : result_axis;
   }
   return mapping;
 }
@@ -97,7 +98,7 @@ Result layer_normalization(const Node& node) {
   for (size_t index = 1; mapping && index < node.inputs().size(); ++index) {
     Axes& axes =
         mapping->operands.emplace_back(trailing(node.input(index), rank_of(node.input(0))));
-    for (int& lane : axes) lane = mapping->operands[0][lane];
+    for (int& result_axis : axes) result_axis = mapping->operands[0][result_axis];
     mapping->broadcasts = true;
   }
   return mapping;
@@ -117,10 +118,10 @@ Result reduction(const Node& node) {
   if (!reduced) return std::nullopt;
   const bool keeps = node.get<int64_t>("keepdims", 1) != 0;
   Axes axes;
-  for (int axis = 0, lane = 0; axis < rank_of(node.input(0)); ++axis) {
+  for (int axis = 0, result_axis = 0; axis < rank_of(node.input(0)); ++axis) {
     const bool is_reduced = std::ranges::count(*reduced, axis) > 0;
-    axes.push_back(is_reduced ? kMixed : lane);
-    if (keeps || !is_reduced) ++lane;
+    axes.push_back(is_reduced ? kMixed : result_axis);
+    if (keeps || !is_reduced) ++result_axis;
   }
   return AxisMapping{{axes}};
 }
@@ -170,8 +171,8 @@ Result transpose(const Node& node) {
     return std::nullopt;
   }
   Axes axes(rank);
-  for (int lane = 0; lane < rank; ++lane) {
-    axes.at(perm != nullptr ? perm->at(lane) : rank - 1 - lane) = lane;
+  for (int result_axis = 0; result_axis < rank; ++result_axis) {
+    axes.at(perm != nullptr ? perm->at(result_axis) : rank - 1 - result_axis) = result_axis;
   }
   return AxisMapping{{axes}};
 }
@@ -205,9 +206,10 @@ Result resize(const Node& node) {
     return std::nullopt;
   }
   Result mapping = first_operand(node);
-  for (int& lane : mapping->operands[0]) {
-    if (fact_of(node.input(0)).dims->at(lane) != fact_of(node.output()).dims->at(lane)) {
-      lane = kMixed;
+  for (int& result_axis : mapping->operands[0]) {
+    if (fact_of(node.input(0)).dims->at(result_axis) !=
+        fact_of(node.output()).dims->at(result_axis)) {
+      result_axis = kMixed;
     }
   }
   return mapping;
@@ -262,9 +264,9 @@ Result einsum(const Node& node) {
         spelled_out({part.begin(), part.end()}, rank_of(node.input(mapping.operands.size())));
     Axes& axes = mapping.operands.emplace_back();
     for (const char letter : term) {
-      const bool is_lane =
+      const bool is_mapped =
           std::ranges::count(term, letter) == 1 && result.find(letter) != std::string::npos;
-      axes.push_back(is_lane ? static_cast<int>(result.find(letter)) : kMixed);
+      axes.push_back(is_mapped ? static_cast<int>(result.find(letter)) : kMixed);
     }
   }
   return mapping;
@@ -274,7 +276,8 @@ Result gather(const Node& node) {
   const auto axis = axis_of(node, 0);
   Result mapping = along(node, axis);
   if (!mapping) return std::nullopt;
-  for (int& lane : mapping->operands[0]) lane += lane > *axis ? rank_of(node.input(1)) - 1 : 0;
+  for (int& result_axis : mapping->operands[0])
+    result_axis += result_axis > *axis ? rank_of(node.input(1)) - 1 : 0;
   mapping->operands.push_back(counting(rank_of(node.input(1)), *axis));
   return mapping;
 }
@@ -297,7 +300,8 @@ Result gather_nd(const Node& node) {
   const auto shared = static_cast<int>(node.get<int64_t>("batch_dims", 0));
   const int tuple_axes = rank_of(node.input(1)) - 1;
   Result mapping = except(node, shared, shared + *length);
-  for (int& lane : mapping->operands[0]) lane += lane >= shared ? tuple_axes - shared - *length : 0;
+  for (int& result_axis : mapping->operands[0])
+    result_axis += result_axis >= shared ? tuple_axes - shared - *length : 0;
   mapping->operands.emplace_back(counting(tuple_axes)).push_back(kMixed);
   return mapping;
 }
@@ -307,7 +311,8 @@ Result scatter_nd(const Node& node) {
   if (!length) return std::nullopt;
   Result mapping = except(node, 0, *length);
   Axes updates(rank_of(node.input(1)) - 1, kMixed);
-  for (int lane = *length; lane < rank_of(node.input(0)); ++lane) updates.push_back(lane);
+  for (int result_axis = *length; result_axis < rank_of(node.input(0)); ++result_axis)
+    updates.push_back(result_axis);
   mapping->operands.insert(mapping->operands.end(), {Axes(), updates});
   return mapping;
 }
@@ -316,7 +321,8 @@ Result one_hot(const Node& node) {
   const auto added = shape::normalize_axis(node.get<int64_t>("axis", -1), rank_of(node.output()));
   if (!added) return std::nullopt;
   Result mapping = first_operand(node);
-  for (int& lane : mapping->operands[0]) lane += std::cmp_greater_equal(lane, *added) ? 1 : 0;
+  for (int& result_axis : mapping->operands[0])
+    result_axis += std::cmp_greater_equal(result_axis, *added) ? 1 : 0;
   return mapping;
 }
 
@@ -380,7 +386,8 @@ bool fits(const AxisMapping& mapping, const Node& node) {
   for (size_t index = 0; index < mapping.operands.size(); ++index) {
     const std::vector<int>& axes = mapping.operands[index];
     if (!axes.empty() && std::ssize(axes) != rank_of(node.input(index))) return false;
-    if (std::ranges::any_of(axes, [&](int lane) { return lane < kMixed || lane >= rank; })) {
+    if (std::ranges::any_of(
+            axes, [&](int result_axis) { return result_axis < kMixed || result_axis >= rank; })) {
       return false;
     }
   }

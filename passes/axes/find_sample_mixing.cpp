@@ -138,10 +138,10 @@ class MixingSearch {
       most_in_one_operand = std::max(most_in_one_operand, count_growing_axes(node.input(operand)));
       for (size_t axis = 0; axis < mapping->operands[operand].size(); ++axis) {
         const Dim& size = fact_of(node.input(operand)).dims->at(axis);
-        const int lane = mapping->operands[operand][axis];
+        const int result_axis = mapping->operands[operand][axis];
         if (!grows(size)) continue;
-        if (lane != kMixed) {
-          growing_axes.insert(lane);
+        if (result_axis != kMixed) {
+          growing_axes.insert(result_axis);
         } else if (!only_moves_elements(node) || shifts_samples(node, axis, size)) {
           fail(node, "it works across axis {} of input {}, where the samples lie", axis, operand);
         }

@@ -27,22 +27,22 @@ const Dims& dims_of(const Value* value) {
 
 /// The batch positions in `to` at the offset in memory that `batch_at` has in `from`. A batch of 1
 /// between two axes may belong to either, or to any axis of size 1 there.
-std::vector<BatchPosition> places_after_reshaping(const Value* from, const BatchPosition& batch_at,
-                                                  const Value* to, int64_t traced) {
+std::vector<BatchPosition> positions_after_reshaping(const Value* from,
+                                                     const BatchPosition& batch_at, const Value* to,
+                                                     int64_t traced) {
   const Dim before = elements_before(dims_of(from), batch_at);
-  std::vector<BatchPosition> positions_by_value;
+  std::vector<BatchPosition> positions;
   Dim passed = 1;
   for (size_t axis = 0; axis < dims_of(to).size() && passed != 0; ++axis) {
     const auto outer = exact_quotient(before, passed);
-    if (outer && inner_size(to, {axis, *outer}, traced))
-      positions_by_value.push_back({axis, *outer});
+    if (outer && inner_size(to, {axis, *outer}, traced)) positions.push_back({axis, *outer});
     passed = passed * dims_of(to)[axis];
   }
-  std::ranges::stable_sort(positions_by_value, {}, [&](const BatchPosition& candidate) {
+  std::ranges::stable_sort(positions, {}, [&](const BatchPosition& candidate) {
     if (dims_of(to)[candidate.axis] == traced) return 0;
     return candidate.outer == 1 ? 1 : 2;
   });
-  return positions_by_value;
+  return positions;
 }
 
 bool holds_equal_samples(const Tensor& tensor, const BatchPosition& batch_at, int64_t traced) {
@@ -80,23 +80,22 @@ bool is_same_for_each_sample(const Value* start, const BatchPosition& start_posi
       if (period != 0 && exact_quotient(*inner_size(value, batch_at, traced), period)) continue;
     }
     if (is_reshaping(node) && fact_of(node->input(0)).has_rank()) {
-      const auto positions_by_value =
-          places_after_reshaping(value, batch_at, node->input(0), traced);
-      if (positions_by_value.empty()) return false;
-      pending.emplace_back(node->input(0), positions_by_value.front());
+      const auto positions = positions_after_reshaping(value, batch_at, node->input(0), traced);
+      if (positions.empty()) return false;
+      pending.emplace_back(node->input(0), positions.front());
       continue;
     }
     const auto mapping = axis_mapping_of(*node);
-    bool is_lane = node->is("Expand");
+    bool is_mapped = node->is("Expand");
     for (size_t operand = 0; mapping && operand < mapping->operands.size(); ++operand) {
       const std::vector<int>& axes = mapping->operands[operand];
       const auto found = std::ranges::find(axes, static_cast<int>(batch_at.axis));
       if (found == axes.end()) continue;
-      is_lane = true;
+      is_mapped = true;
       const auto axis = static_cast<size_t>(found - axes.begin());
       pending.emplace_back(node->input(operand), BatchPosition{axis, batch_at.outer});
     }
-    if (!mapping || !is_lane) return false;
+    if (!mapping || !is_mapped) return false;
   }
   return true;
 }
@@ -136,7 +135,7 @@ std::vector<Propagation> through_reshaping(const Node& node, const BatchFlow& fl
   if (!fact_of(node.output()).has_rank()) fail(node, "the rank of its result is unknown");
   std::vector<Propagation> propagations;
   for (const BatchPosition& next :
-       places_after_reshaping(node.input(0), *batch_at, node.output(), flow.traced)) {
+       positions_after_reshaping(node.input(0), *batch_at, node.output(), flow.traced)) {
     propagations.push_back({{{node.output(), next}}});
   }
   if (flow.may_move) add_moves(node, *batch_at, propagations);
@@ -214,14 +213,14 @@ std::vector<Propagation> through_lookup(Node& node, const AxisMapping& mapping,
   if (node.opset < 11 || (data != nullptr && data->outer != 1)) return {};
 
   // Indices that are the same for all samples are copied, along an axis that fits.
-  std::vector<BatchPosition> positions_by_value;
+  std::vector<BatchPosition> positions;
   if (indices != nullptr || updates != nullptr) {
-    positions_by_value = {indices != nullptr ? *indices : *updates};
+    positions = {indices != nullptr ? *indices : *updates};
   } else if (!node.is("Gather") || dims_of(node.input(0))[data->axis] != 1) {
-    for (size_t axis = 0; axis < tuple_axes; ++axis) positions_by_value.push_back({axis});
+    for (size_t axis = 0; axis < tuple_axes; ++axis) positions.push_back({axis});
   }
   std::vector<Propagation> propagations;
-  for (const BatchPosition& batch_at : positions_by_value) {
+  for (const BatchPosition& batch_at : positions) {
     const BatchPosition target = data != nullptr ? *data : BatchPosition{};
     if (batch_at.axis >= tuple_axes || (updates != nullptr && *updates != batch_at)) continue;
     if (std::cmp_less(batch_at.axis, node.get<int64_t>("batch_dims", 0))) continue;
@@ -234,9 +233,10 @@ std::vector<Propagation> through_lookup(Node& node, const AxisMapping& mapping,
     if (data == nullptr) propagation.copies.push_back({&node, 0, target});
     if (indices == nullptr) propagation.copies.push_back({&node, 1, batch_at});
     if (is_scatter && updates == nullptr) propagation.copies.push_back({&node, 2, batch_at});
-    const auto lane = static_cast<size_t>(is_scatter ? 0 : mapping.operands[1][batch_at.axis]);
+    const auto result_axis =
+        static_cast<size_t>(is_scatter ? 0 : mapping.operands[1][batch_at.axis]);
     propagation.results = {
-        {node.output(), is_scatter ? target : BatchPosition{lane, batch_at.outer}}};
+        {node.output(), is_scatter ? target : BatchPosition{result_axis, batch_at.outer}}};
   }
   return propagations;
 }
@@ -287,7 +287,7 @@ std::vector<Propagation> across_mixed_axis(Node& node, const AxisMapping& mappin
   } else if (node.is("Gather") && data_is_mixed && flow.position_of(node.input(1)) == nullptr &&
              is_loop_over_samples(node, *data)) {
     for (const BatchPosition& next :
-         places_after_reshaping(node.input(0), *data, node.output(), 1)) {
+         positions_after_reshaping(node.input(0), *data, node.output(), 1)) {
       propagations.push_back({.results = {{node.output(), next}}, .drops_batch_axis = true});
     }
   } else if (node.is("Gather") || node.is("GatherND")) {
@@ -300,8 +300,8 @@ std::vector<Propagation> across_mixed_axis(Node& node, const AxisMapping& mappin
 }
 
 /// The batch goes to the result's `batch_at`, and each operand mapped there must bring it along.
-Propagation along_lane(Node& node, const AxisMapping& mapping, const BatchPosition& batch_at,
-                       const Dim& size, const BatchFlow& flow) {
+Propagation along_mapped_axis(Node& node, const AxisMapping& mapping, const BatchPosition& batch_at,
+                              const Dim& size, const BatchFlow& flow) {
   Propagation propagation;
   for (size_t operand = 0; operand < mapping.operands.size(); ++operand) {
     const std::vector<int>& axes = mapping.operands[operand];
@@ -410,9 +410,9 @@ std::vector<Propagation> propagations_through(Node& node, const BatchFlow& flow)
     if (batch_at == nullptr) continue;
     const bool is_listed =
         operand < mapping->operands.size() && !mapping->operands[operand].empty();
-    const int lane = is_listed ? mapping->operands[operand][batch_at->axis] : kMixed;
-    if (lane == kMixed) return across_mixed_axis(node, *mapping, operand, flow);
-    const BatchPosition next = {static_cast<size_t>(lane), batch_at->outer};
+    const int result_axis = is_listed ? mapping->operands[operand][batch_at->axis] : kMixed;
+    if (result_axis == kMixed) return across_mixed_axis(node, *mapping, operand, flow);
+    const BatchPosition next = {static_cast<size_t>(result_axis), batch_at->outer};
     if (common && *common != next) {
       std::vector<Propagation> propagations;
       if (flow.may_move && is_broadcasting(node)) propagations = aligning_operands(node, flow);
@@ -422,7 +422,7 @@ std::vector<Propagation> propagations_through(Node& node, const BatchFlow& flow)
     if (!common) size = dims_of(node.input(operand))[batch_at->axis];
     common = next;
   }
-  return {along_lane(node, *mapping, *common, size, flow)};
+  return {along_mapped_axis(node, *mapping, *common, size, flow)};
 }
 
 }  // namespace onnx_rewrite::passes

@@ -42,7 +42,7 @@ class Collector {
       if (result.has_rank()) require(node, product(data), product(*result.dims));
       return;
     }
-    add_lane_conditions(node);
+    add_axis_conditions(node);
     add_weight_conditions(node, data);
     if (node.is("Split") && result.has_rank()) {
       const auto axis = shape::normalize_axis(node.get<int64_t>("axis", 0), result.rank());
@@ -55,19 +55,20 @@ class Collector {
   }
 
   /// Operand axes that lead to the same axis of the result agree with it.
-  void add_lane_conditions(const Node& node) {
+  void add_axis_conditions(const Node& node) {
     const std::optional<AxisMapping> mapping = axis_mapping_of(node);
     if (!mapping || node.op_type.ends_with("Elements") || node.is("Tile")) return;
     const Fact& result = fact_of(node.output());
-    std::map<int, Dim> size_by_lane;
+    std::map<int, Dim> size_by_axis;
     for (size_t operand = 0; operand < mapping->operands.size(); ++operand) {
       for (size_t axis = 0; axis < mapping->operands[operand].size(); ++axis) {
-        const int lane = mapping->operands[operand][axis];
+        const int result_axis = mapping->operands[operand][axis];
         const Dim& size = (*fact_of(node.input(operand)).dims)[axis];
         const bool broadcasts = mapping->broadcasts || (node.is("Attention") && operand == 3);
-        if (lane == kMixed || (broadcasts && size == 1)) continue;
-        require(node, size_by_lane.try_emplace(lane, size).first->second, size, broadcasts);
-        if (node.is("Expand") && result.has_rank()) require(node, size, (*result.dims)[lane], true);
+        if (result_axis == kMixed || (broadcasts && size == 1)) continue;
+        require(node, size_by_axis.try_emplace(result_axis, size).first->second, size, broadcasts);
+        if (node.is("Expand") && result.has_rank())
+          require(node, size, (*result.dims)[result_axis], true);
       }
     }
   }

@@ -1,7 +1,7 @@
 // Extracts a subgraph: sets the new outputs, turns the named values into inputs of their inferred
 // types, and erases what is then dead. An old input that is still needed is an error.
 
-#include "passes/interface/cut.h"
+#include "passes/cut_value/cut.h"
 
 #include <fmt/ranges.h>
 
@@ -66,10 +66,10 @@ Values values_named(const Model& model, const std::vector<CutValue>& cut_values,
                     std::string_view role) {
   Values values;
   std::set<std::string_view> seen;
-  for (const CutValue& interface : cut_values) {
-    if (!seen.insert(interface.name).second)
-      fail(R"("{}" is given twice as an {})", interface.name, role);
-    values.push_back(&value_named(model, interface.name));
+  for (const CutValue& cut_value : cut_values) {
+    if (!seen.insert(cut_value.name).second)
+      fail(R"("{}" is given twice as an {})", cut_value.name, role);
+    values.push_back(&value_named(model, cut_value.name));
   }
   return values;
 }
@@ -96,30 +96,30 @@ class Cutter {
 
  private:
   /// Dynamic axes that are provably equal get one name.
-  Type type_at(const Value& value, const CutValue& interface, bool names_axes) {
+  Type type_at(const Value& value, const CutValue& cut_value, bool names_axes) {
     if (value.kind() == Value::Kind::Input) return value.declared;
     const Fact& fact = fact_of(&value);
     Type type = shape::type_of_fact(fact);
     if (type.kind == TypeKind::Unknown) type = value.declared;
     if (type.kind == TypeKind::Unknown) {
-      if (interface.type) return {TypeKind::Tensor, *interface.type};
-      fail(R"(the type of "{0}" is unknown; state it as {0}:DTYPE)", interface.name);
+      if (cut_value.type) return {TypeKind::Tensor, *cut_value.type};
+      fail(R"(the type of "{0}" is unknown; state it as {0}:DTYPE)", cut_value.name);
     }
     for (size_t axis = 0; names_axes && fact.dims && type.shape && axis < fact.dims->size();
          ++axis) {
       Axis& declared = (*type.shape)[axis];
       if (declared.is_static() || !declared.name.empty()) continue;
-      const std::string own = fmt::format("{}_{}", interface.name, axis);
+      const std::string own = fmt::format("{}_{}", cut_value.name, axis);
       declared.name = axis_names_.try_emplace((*fact.dims)[axis], own).first->second;
     }
     return type;
   }
 
-  static Type seen_from_outside(Type type, const CutValue& interface) {
-    if (!interface.type || *interface.type == type.element) return type;
+  static Type seen_from_outside(Type type, const CutValue& cut_value) {
+    if (!cut_value.type || *cut_value.type == type.element) return type;
     if (type.kind != TypeKind::Tensor)
-      fail(R"("{}" is not a tensor, so it has no DTYPE)", interface.name);
-    return {TypeKind::Tensor, *interface.type, type.shape};
+      fail(R"("{}" is not a tensor, so it has no DTYPE)", cut_value.name);
+    return {TypeKind::Tensor, *cut_value.type, type.shape};
   }
 
   Value& cast(Value& value, const Type& from, DataType to, const std::string& name) {
@@ -140,13 +140,13 @@ class Cutter {
     std::vector<std::pair<Value*, Port>> outputs;
     const Values values = values_named(model_, cut_.outputs, "output");
     for (size_t index = 0; index < values.size(); ++index) {
-      const CutValue& interface = cut_.outputs[index];
-      const auto old = std::ranges::find(graph_.ports(), interface.name, &Port::name);
+      const CutValue& cut_value = cut_.outputs[index];
+      const auto old = std::ranges::find(graph_.ports(), cut_value.name, &Port::name);
       Port port = old != graph_.ports().end() && old->type.kind != TypeKind::Unknown
                       ? *old
-                      : Port{interface.name, type_at(*values[index], interface, false)};
-      const Type own = std::exchange(port.type, seen_from_outside(port.type, interface));
-      Value& result = cast(*values[index], own, port.type.element, interface.name);
+                      : Port{cut_value.name, type_at(*values[index], cut_value, false)};
+      const Type own = std::exchange(port.type, seen_from_outside(port.type, cut_value));
+      Value& result = cast(*values[index], own, port.type.element, cut_value.name);
       outputs.emplace_back(&result, std::move(port));
     }
     while (!outputs.empty() && !graph_.ports().empty()) graph_.erase_output(0);
@@ -164,15 +164,15 @@ class Cutter {
     if (graph_.ports().empty()) fail("no output would be left");
   }
 
-  void add_input(Value& value, const CutValue& interface) {
-    const Type own = type_at(value, interface, true);
-    Value& input = graph_.add_input(interface.name, seen_from_outside(own, interface));
+  void add_input(Value& value, const CutValue& cut_value) {
+    const Type own = type_at(value, cut_value, true);
+    Value& input = graph_.add_input(cut_value.name, seen_from_outside(own, cut_value));
     if (value.kind() == Value::Kind::Input && input.declared.element == own.element) {
       input.data = value.data;
       input.extras = value.extras;
       input.data_extras = value.data_extras;
     }
-    Graph::replace_uses(value, cast(input, input.declared, own.element, interface.name));
+    Graph::replace_uses(value, cast(input, input.declared, own.element, cut_value.name));
     // Its node may live on for another output.
     value.name.clear();
   }

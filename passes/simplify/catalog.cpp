@@ -118,7 +118,13 @@ std::vector<const rewrite::Rewrite*> Catalog::lowerings() const {
 }
 
 std::vector<const rewrite::Rewrite*> Catalog::unverifiable() const {
-  return enabled([](const Slot& slot) { return !slot.rewrite.is_verifiable; });
+  return enabled(
+      [](const Slot& slot) { return !slot.rewrite.is_verifiable && slot.kind != Kind::Lowering; });
+}
+
+std::vector<const rewrite::Rewrite*> Catalog::unverifiable_lowerings() const {
+  return enabled(
+      [](const Slot& slot) { return !slot.rewrite.is_verifiable && slot.kind == Kind::Lowering; });
 }
 
 std::vector<const rewrite::Rewrite*> Catalog::enabled(bool (*is_wanted)(const Slot&)) const {

@@ -47,8 +47,9 @@ class Catalog {
   /// In the order in which they are tried.
   std::vector<const rewrite::Rewrite*> enabled() const;
   std::vector<const rewrite::Rewrite*> lowerings() const;
-  /// The rules of either kind that the verifier cannot judge, and that those two leave out.
+  // Those two leave out the rules that the verifier cannot judge.
   std::vector<const rewrite::Rewrite*> unverifiable() const;
+  std::vector<const rewrite::Rewrite*> unverifiable_lowerings() const;
 
  private:
   struct Slot {

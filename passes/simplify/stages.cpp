@@ -2,6 +2,7 @@
 
 #include "ir/clone.h"
 #include "options/test_data.h"
+#include "passes/lower/fitter.h"
 #include "passes/simplify/recorder.h"
 #include "schema/schema.h"
 
@@ -94,11 +95,18 @@ Proposed simplify_before_conversion(Job& job) {
 
 Proposed apply_unverifiable_rules(Job& job) {
   const std::set<std::string> domains_before = domains_in_use(job.model);
+  const Id last_old_id = *job.model.last_id;
   rewrite::Rewriter rewriter(job.model, {.max_fold_growth = Interval::kUnbounded});
+  std::optional<lowering::Fitter> fitter;
+  lowering::Fitter::Rewrites rules = job.catalog.unverifiable();
+  if (job.target != nullptr) {
+    rules =
+        fitter.emplace(*job.target, rewriter, job.catalog.unverifiable_lowerings()).after(rules);
+  }
   ExactnessGuard guard(rewriter, job.catalog, {.everywhere = job.options.exact});
-  std::ranges::move(rewrite::run_to_fixed_point(rewriter, job.catalog.unverifiable(),
-                                                shape::with_empty_axes(job.model, {})),
-                    back_inserter(job.result.warnings));
+  std::ranges::move(
+      rewrite::run_to_fixed_point(rewriter, rules, shape::with_empty_axes(job.model, {})),
+      back_inserter(job.result.warnings));
   job.has_facts = false;
   if (rewriter.journal().empty()) return {};
 
@@ -111,8 +119,9 @@ Proposed apply_unverifiable_rules(Job& job) {
   std::erase_if(job.model.graph->opsets(), [&](const auto& entry) {
     return domains_before.contains(entry.first) && !domains.contains(entry.first);
   });
-  job.has_foreign_operators = std::ranges::any_of(all_nodes(job.model), [](const Node* node) {
-    return node->domain.empty() && schema::find_operator(node->op_type, node->opset) == nullptr;
+  job.has_foreign_operators |= std::ranges::any_of(all_nodes(job.model), [&](const Node* node) {
+    return node->id() > last_old_id && node->domain.empty() &&
+           schema::find_operator(node->op_type, node->opset) == nullptr;
   });
   return Proposal{.subject = "your rules",
                   .report = {{verify::Verdict::PartlyVerified, {reasons.begin(), reasons.end()}}}};

@@ -98,7 +98,8 @@ Strings all_but(std::span<const Row> groups) {
   Strings names;
   for (const passes::Catalog::Entry& entry : passes::Catalog().entries()) {
     const auto has_it = [&](const Row& group) { return holds(group.ours, entry.name); };
-    if (entry.on_by_default && std::ranges::none_of(groups, has_it)) names.push_back(entry.name);
+    const bool simplifies = entry.on_by_default && entry.kind != passes::Catalog::Kind::Repair;
+    if (simplifies && std::ranges::none_of(groups, has_it)) names.push_back(entry.name);
   }
   return names;
 }

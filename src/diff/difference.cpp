@@ -63,7 +63,7 @@ void measure(const Tensor& first, const Tensor& second, WeightChange& change) {
   change.relative_change = norm > 0 ? std::sqrt(squared_change / norm) : 0;
 }
 
-std::string concrete_shape_of(const Value& constant) {
+std::string describe_type(const Value& constant) {
   return constant.data ? describe(*constant.data) : describe(constant.declared);
 }
 
@@ -229,7 +229,7 @@ class Comparer {
   void compare_operand(size_t slot, const Value* old, const Value* now, Finding& finding) {
     Change change = {"input", std::to_string(slot)};
     if (is_stored(old) && is_stored(now)) {
-      if (is_weight(*old) && concrete_shape_of(*old) == concrete_shape_of(*now)) {
+      if (is_weight(*old) && describe_type(*old) == describe_type(*now)) {
         compare_constants(*old, *now);
         return;
       }
@@ -245,7 +245,7 @@ class Comparer {
   }
 
   void compare_defaults(const Value& x, const Value& y) {
-    if (x.data && y.data && concrete_shape_of(x) == concrete_shape_of(y)) compare_constants(x, y);
+    if (x.data && y.data && describe_type(x) == describe_type(y)) compare_constants(x, y);
   }
 
   /// The constants have one type and shape. Bytes decide, and not digests.
@@ -254,7 +254,7 @@ class Comparer {
     if (x.name != y.name && is_stored(&x)) ++difference_.renamed;
     const bool are_dense = x.data && y.data;
     if (are_dense ? identical(*x.data, *y.data) : a_.digests.at(&x) == b_.digests.at(&y)) return;
-    WeightChange& change = difference_.weights.emplace_back(x.name, y.name, concrete_shape_of(x));
+    WeightChange& change = difference_.weights.emplace_back(x.name, y.name, describe_type(x));
     if (!are_dense) return;
     change.elements = x.data->count();
     measure(*x.data, *y.data, change);
@@ -271,7 +271,7 @@ class Comparer {
     for (const auto& [id, value] : lone) {
       WeightChange& change = difference_.weights.emplace_back();
       (side == 0 ? change.before : change.after) = value->name;
-      change.type = concrete_shape_of(*value);
+      change.type = describe_type(*value);
       change.elements = change.changed_elements = value->data ? value->data->count() : 0;
     }
   }

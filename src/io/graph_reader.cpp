@@ -146,10 +146,10 @@ class GraphReader {
   std::unordered_set<std::string> find_nominal_inputs(const onnx::GraphProto& proto) const {
     std::unordered_set<std::string> initializers;
     if (!reading_.inputs_list_initializers && outer_ != nullptr) return initializers;
-    const auto wish = outer_ == nullptr ? reading_.initializer_inputs : InitializerInputs::Auto;
-    if (wish == InitializerInputs::Overridable) return initializers;
+    const auto policy = outer_ == nullptr ? reading_.initializer_inputs : InitializerInputs::Auto;
+    if (policy == InitializerInputs::Overridable) return initializers;
     for (const auto& tensor : proto.initializer()) initializers.insert(tensor.name());
-    if (reading_.inputs_list_initializers || wish == InitializerInputs::Constant) {
+    if (reading_.inputs_list_initializers || policy == InitializerInputs::Constant) {
       return initializers;
     }
     std::unordered_set<std::string_view> listed;

@@ -29,8 +29,8 @@ bool is_cheap_to_copy(const Value& value) {
 
 }  // namespace
 
-std::string NameMaker::make(const std::string& wish) {
-  const std::string stem = as_identifier(wish);
+std::string NameMaker::make(const std::string& hint) {
+  const std::string stem = as_identifier(hint);
   size_t& suffix = last_suffix_[stem];
   while (true) {
     std::string name = fmt::format("{}_{}", stem, ++suffix);
@@ -104,8 +104,8 @@ void Layout::note_use(Value& value, const Graph& user) {
   while (!home->encloses(user)) home = &home->owner()->graph();
 }
 
-std::string Layout::claim(const std::string& wish, Scope& scope) {
-  std::string name = wish.empty() || scope.sees(wish) ? maker_.make(wish) : wish;
+std::string Layout::claim(const std::string& hint, Scope& scope) {
+  std::string name = hint.empty() || scope.sees(hint) ? maker_.make(hint) : hint;
   scope.names.insert(name);
   return name;
 }
@@ -152,18 +152,18 @@ void Layout::name_outlets(const Graph& graph, Scope& scope) {
   }
   for (size_t index = 0; index < graph.outputs().size(); ++index) {
     const Value& value = *graph.outputs()[index];
-    const std::string& wish = graph.ports()[index].name;
-    if (const auto found = provided.find(wish);
+    const std::string& hint = graph.ports()[index].name;
+    if (const auto found = provided.find(hint);
         found != provided.end() && found->second == &value) {
-      outlets.push_back({Outlet::Kind::Direct, is_interface(graph) ? wish : name_of(value)});
+      outlets.push_back({Outlet::Kind::Direct, is_interface(graph) ? hint : name_of(value)});
       if (!is_interface(graph)) provided.erase(found);
       continue;
     }
-    const Outlet& outlet = outlets.emplace_back(outlet_kind(graph, index), claim(wish, scope));
+    const Outlet& outlet = outlets.emplace_back(outlet_kind(graph, index), claim(hint, scope));
     if (outlet.kind == Outlet::Kind::Direct) names_[&value] = outlet.name;
     if (!is_interface(graph)) continue;
-    if (outlet.name != wish) fail("output \"{}\" has the name of another input or output", wish);
-    provided[wish] = &value;
+    if (outlet.name != hint) fail("output \"{}\" has the name of another input or output", hint);
+    provided[hint] = &value;
   }
 }
 

@@ -18,7 +18,7 @@ class NameMaker {
  public:
   /// Returns whether the name was still free.
   bool reserve(const std::string& name) { return taken_.insert(name).second; }
-  std::string make(const std::string& wish);
+  std::string make(const std::string& hint);
 
  private:
   absl::flat_hash_set<std::string> taken_;
@@ -70,7 +70,7 @@ class Layout {
   void name_graph(const Graph& graph, const Scope* outer);
   void name_outlets(const Graph& graph, Scope& scope);
   Outlet::Kind outlet_kind(const Graph& graph, size_t index) const;
-  std::string claim(const std::string& wish, Scope& scope);
+  std::string claim(const std::string& hint, Scope& scope);
   bool is_interface(const Graph& graph) const { return is_main_ && graph.owner() == nullptr; }
 
   bool is_main_;

@@ -55,7 +55,7 @@ Values values_read_by(const Node& node) {
 
 std::vector<Node*> topological_order(const Graph& graph) {
   using enum Marks::Mark;
-  const std::vector<Node*> wished = by_origin(graph.nodes());
+  const std::vector<Node*> preferred = by_origin(graph.nodes());
 
   // A depth-first walk with its own stack, since chains may be longer than the call stack allows.
   struct Frame {
@@ -64,9 +64,9 @@ std::vector<Node*> topological_order(const Graph& graph) {
     size_t next = 0;
   };
   std::vector<Frame> stack;
-  Marks marks(wished);
+  Marks marks(preferred);
   std::vector<Node*> order;
-  order.reserve(wished.size());
+  order.reserve(preferred.size());
 
   const auto enter = [&](Node* node) {
     Marks::Mark& mark = marks[*node];
@@ -75,7 +75,7 @@ std::vector<Node*> topological_order(const Graph& graph) {
     mark = Entered;
     stack.push_back({node, captured_values(*node)});
   };
-  for (Node* start : wished) {
+  for (Node* start : preferred) {
     enter(start);
     while (!stack.empty()) {
       Frame& frame = stack.back();

@@ -36,6 +36,7 @@ class TextReader {
       into.emplace_back(text_);
       return;
     }
+    if (text_.empty() && row_.name == "passes") reject("the name of a pass or rule");
     std::ranges::copy_if(split(text_, ','), back_inserter(into), std::not_fn(&std::string::empty));
   }
 

@@ -71,10 +71,7 @@ Diagnostics find_target_problems(const io::Source& source, const Options& option
   Diagnostics problems = passes::find_unmet_needs(
       model, target, {constants, survey.loaded->had_external_data, survey.has_bare_constants});
   std::vector<passes::RefusedNode> refused = passes::find_refused_nodes(model, target);
-  if (refused.empty() &&
-      std::ranges::count(problems, passes::fix_by(target), &Diagnostic::fix) == 0) {
-    return problems;
-  }
+  if (refused.empty() && problems.empty()) return problems;
 
   const std::optional<RemainingRefusals> left = dry_run(source, options);
   for (auto& [origin, problem] : refused) {

@@ -62,6 +62,11 @@ std::string describe_failure(Check check, std::string_view cause) {
 
 }  // namespace
 
+passes::Proposed drop_added_value_info(passes::Job& job) {
+  keep_value_info_of(job.model, job.typed_results.value_or(std::set<std::string>()));
+  return {};
+}
+
 void FileCheck::prepare(passes::Job& job) {
   job_ = &job;
   job.avoids_invalid_constants = remedy_ != Remedy::None;
@@ -70,7 +75,6 @@ void FileCheck::prepare(passes::Job& job) {
 }
 
 io::SaveOptions FileCheck::finish() {
-  if (job_->typed_results) keep_value_info_of(job_->model, *job_->typed_results);
   io::SaveOptions how = job_->save_options();
   if (how.constants == io::ConstantForm::FloatNodes) {
     job_->result.warnings.push_back(fmt::format(
@@ -146,12 +150,12 @@ bool FileCheck::try_next_remedy() {
   return true;
 }
 
-// A runtime may fold a size that was inferred wrongly, although no check fails. So the mends also
-// run at once where a flag shows inference more than the input did.
-void FileCheck::enable_mends(passes::Catalog& catalog) const {
+// A runtime may fold a size that was inferred wrongly, although no check fails. So the workarounds
+// also run at once where a flag shows inference more than the input did.
+void FileCheck::enable_inference_workarounds(passes::Catalog& catalog) const {
   if (remedy_ == Remedy::None && !fixes_sizes(options_) && !options_.opset) return;
-  for (const char* mend : {"sort_squeeze_axes", "trim_pool_padding"}) {
-    if (std::ranges::count(options_.skip, mend) == 0) catalog.enable(mend);
+  for (const char* workaround : {"sort_squeeze_axes", "trim_pool_padding"}) {
+    if (std::ranges::count(options_.skip, workaround) == 0) catalog.enable(workaround);
   }
 }
 

@@ -16,6 +16,9 @@ class InvalidResult : public Error {
   using Error::Error;
 };
 
+/// The stage for a job with `typed_results`.
+passes::Proposed drop_added_value_info(passes::Job& job);
+
 /// Holds what is written to the checks that the input passes. A valid result costs one check. An
 /// invalid one is not written: the caller starts again with the next remedy, while there is one.
 class FileCheck {
@@ -24,7 +27,7 @@ class FileCheck {
       : input_(std::move(input)), options_(options) {}
 
   /// Enables the passes that spell a node so that ONNX's inference sizes it right.
-  void enable_mends(passes::Catalog& catalog) const;
+  void enable_inference_workarounds(passes::Catalog& catalog) const;
   /// Applies the remedies so far to a job that has yet to run, and attends to it from here on.
   void prepare(passes::Job& job);
   /// How to save the finished job. Saving then puts the file's figures into its result, or throws

@@ -68,7 +68,7 @@ class Pipeline {
 
  private:
   RewriteResult attempt() {
-    file_check_.enable_mends(catalog_);
+    file_check_.enable_inference_workarounds(catalog_);
     options_.announce("loading");
     io::LoadedModel loaded = io::load_model(input_, options_.initializer_inputs);
     const io::FilesRead spared = files_to_spare(loaded);

@@ -14,6 +14,7 @@
 #include "passes/precision/stages.h"
 #include "passes/repair/stages.h"
 #include "passes/simplify/stages.h"
+#include "pipeline/file_check.h"
 
 namespace onnx_rewrite {
 namespace {
@@ -37,7 +38,7 @@ struct Stage {
 };
 
 bool has_unverifiable_rules(const Job& job) {
-  return !job.catalog.unverifiable().empty();
+  return !job.catalog.unverifiable().empty() || !job.catalog.unverifiable_lowerings().empty();
 }
 
 bool has_opset_obstacles(const Job& job) {
@@ -69,6 +70,7 @@ constexpr auto kStages = std::to_array<Stage>({
     {has_unverifiable_rules, passes::apply_unverifiable_rules},
     {[](const Job& job) { return job.options.dtype.has_value(); }, passes::convert_float_type},
     {[](const Job& job) { return job.has_new_opset; }, passes::lower_ir_version},
+    {[](const Job& job) { return job.typed_results.has_value(); }, drop_added_value_info},
     {wants_identifiers, passes::rename_to_identifiers},
     {[](const Job& job) { return job.target != nullptr; }, passes::fit_file_to_target},
 });

@@ -93,6 +93,8 @@ class Edit : public NodeBuilder {
   std::vector<std::pair<Value*, Value*>> substitutions_;
   /// Constants held in float32 on behalf of a narrower type.
   std::unordered_map<const Value*, DataType> narrow_types_;
+  /// For each folded constant, the named ones of the model that it was computed from.
+  std::unordered_map<const Value*, Values> sources_;
   std::unordered_set<const Node*> external_nodes_;
   std::optional<Balance> balance_;
   std::string_view refusal_;

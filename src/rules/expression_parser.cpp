@@ -159,6 +159,8 @@ void ExpressionParser::bind(Pattern& pattern) {
 void ExpressionParser::parse_definition() {
   const Token& name = tokens_.peek();
   if (name.is_capitalised()) tokens_.expected("a name that is not capitalised");
+  // x[i] is a call of that function.
+  if (name.text == "gather") tokens_.expected("another name");
   tokens_.expect_name("a name");
   Definition definition;
   if (tokens_.accept("(")) {

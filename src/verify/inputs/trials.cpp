@@ -151,9 +151,11 @@ std::string Trials::try_once(const Trial& trial, const Attempt& attempt) {
     attempt(trial, draw_inputs(model_, trial.sizes, trial.given, trial.draw));
     return {};
   } catch (const Error& error) {
-    if (!first_failing_node_) first_failing_node_ = error.node;
     met_a_limit_ = met_a_limit_ || dynamic_cast<const Unsupported*>(&error) != nullptr;
     const auto* failure = dynamic_cast<const NodeFailure*>(&error);
+    if (!first_failing_node_) {
+      first_failing_node_ = failure != nullptr ? label_of(*failure->outermost) : error.node;
+    }
     failed_on_values_ = failed_on_values_ || (failure != nullptr && run_shapes(trial).runs() &&
                                               depends_on_values(*failure->outermost));
     return fmt::format("at {}: {}", describe(model_, trial.sizes), error.what());
