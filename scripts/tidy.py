@@ -34,6 +34,14 @@ class Batch:
     private_names: set[str] = field(default_factory=set)
 
 
+def sources_of(compiled: Path) -> list[Path]:
+    """A batch of the build is a file that includes its sources."""
+    if compiled.parent.name != "Unity":
+        return [compiled]
+    included = re.findall(r'^#include "(.*)"', compiled.read_text(encoding="utf-8"), re.MULTILINE)
+    return [Path(name) for name in included]
+
+
 def flags_by_source(build: Path) -> dict[Path, list[str]]:
     flags = {}
     for entry in json.loads((build / "compile_commands.json").read_text(encoding="utf-8")):
@@ -43,7 +51,8 @@ def flags_by_source(build: Path) -> dict[Path, list[str]]:
         if "-Winvalid-pch" in words:
             start = words.index("-Winvalid-pch")
             del words[start : start + len(["-Winvalid-pch", "-include", "FILE"])]
-        flags[Path(entry["file"]).resolve()] = words
+        for source in sources_of(Path(entry["file"])):
+            flags[source.resolve()] = words
     return flags
 
 

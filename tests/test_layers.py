@@ -1,4 +1,4 @@
-"""Each folder includes only the layers below it. The linker alone would miss header-only uses."""
+"""Each folder includes only the layers that it may. The linker would miss header-only uses."""
 
 import re
 from pathlib import Path
@@ -6,22 +6,28 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
-# From the bottom up. Folders of one layer don't include each other.
-LAYERS = [
-    ["ir"],
-    ["io"],
-    ["schema"],
-    ["ops"],
-    ["eval"],
-    ["shape"],
-    ["rewrite", "verify", "diff"],
-    ["target"],
-    ["passes"],
-    ["report"],
-    ["api"],
-    ["apps"],
-]
-LEVELS = {name: level for level, names in enumerate(LAYERS) for name in names}
+# From the bottom up, what each layer may include besides itself, support and ir.
+ALLOWED = {
+    "support": "",
+    "ir": "",
+    "io": "",
+    "schema": "io",
+    "ops": "",
+    "eval": "io ops schema",
+    "shape": "eval ops schema",
+    "rewrite": "eval ops schema shape",
+    "rules": "ops rewrite schema shape",
+    # The verifier must not share a mistake with the shape rules or the rewrites.
+    "verify": "eval ops schema",
+    "diff": "eval io ops verify",
+    "target": "rules schema",
+    "options": "io target verify",
+    "report": "diff options shape verify",
+    "passes": "eval io ops options report rewrite rules schema shape target verify",
+    "compat": "options passes rewrite",
+    "pipeline": "compat diff eval io options passes report rules schema shape verify",
+    "apps": "compat eval io options passes pipeline report rules schema target",
+}
 PRIVATE_HEADER = "io/proto.h"
 FOLDERS = [
     *sorted(path for path in (ROOT / "src").iterdir() if path.is_dir()),
@@ -37,11 +43,20 @@ def includes_in(folder):
 
 
 @each_folder
-def test_includes_point_down(folder):
-    level = LEVELS[folder.name]
-    forbidden = {name for name in LEVELS if LEVELS[name] >= level} - {folder.name}
-    upward = [entry for entry in includes_in(folder) if entry[1].split("/")[0] in forbidden]
-    assert upward == []
+def test_a_layer_includes_only_what_it_may(folder):
+    allowed = {folder.name, "support", *ALLOWED[folder.name].split()}
+    forbidden = set(ALLOWED) - allowed - (set() if folder.name == "support" else {"ir"})
+    assert [entry for entry in includes_in(folder) if entry[1].split("/")[0] in forbidden] == []
+
+
+def test_the_layers_form_no_circle():
+    order = list(ALLOWED)
+    for position, layer in enumerate(order):
+        assert set(ALLOWED[layer].split()) <= set(order[:position])
+
+
+def test_the_verifier_keeps_its_own_lists_of_operators():
+    assert "schema/traits.h" not in {header for _, header in includes_in(ROOT / "src/verify")}
 
 
 @each_folder

@@ -43,5 +43,30 @@ TEST_CASE("the public header takes rules as text, and verifies them") {
   CHECK(!with_rule("Relu(x) => Max(x, 1)").rewrites.contains("mine"));
 }
 
+TEST_CASE("the public header rewrites, checks, compares, describes and runs models in memory") {
+  const ModelBytes simple = {rewrite_in_memory(kModel, {.dims = {{"batch", 2}}}).model};
+
+  CHECK(rewrite_in_memory(simple).nodes_before == 5);
+  CHECK(check_model(simple).passed);
+  CHECK(!check_model(kModel, {.target = "wonnx"}).passed);
+  CHECK(diff_models(simple, simple).passed);
+  CHECK(!diff_models(kModel, simple).passed);
+  CHECK(inspect_model(simple).json.find("\"multiply_accumulates\"") != std::string::npos);
+  const std::map<std::string, Array> outputs = run_model(simple);
+  REQUIRE(!outputs.empty());
+  CHECK(outputs.begin()->second.type == "float");
+  CHECK(outputs.begin()->second.shape.front() == 2);
+  CHECK_THROWS_AS(inspect_model(ModelBytes{"no model"}), Failure);
+}
+
+TEST_CASE("a refused rewrite carries its report") {
+  try {
+    rewrite_in_memory(kModel, {.target = "wonnx"});
+    FAIL("WONNX needs static shapes");
+  } catch (const Failure& failure) {
+    CHECK(failure.result.value_or(Result()).json.find("\"problems\"") != std::string::npos);
+  }
+}
+
 }  // namespace
 }  // namespace onnx_rewrite

@@ -6,7 +6,7 @@ from pathlib import Path
 import onnx
 import pytest
 from runners import difference
-from targets.models import model_with_weights, random_feed
+from target.models import model_with_weights, random_feed
 
 LOOP = """g (float[2,3] x, int64 m) => (float[2,3] y, float[?,2,3] all)
     <int64 n = {3}, bool go = {1}> {

@@ -6,7 +6,7 @@ from pathlib import Path
 import onnx
 import pytest
 from support.text_models import model_of, operators
-from targets.models import model_with_weights
+from target.models import model_with_weights
 
 BUILT_IN = ["onnxruntime", "opencv", "opencv5", "tensorrt", "tract", "wonnx"]
 LINEAR = """g (float[2,4] x, float[4,300] w_, float[300] b_) => (float[2,300] y) {

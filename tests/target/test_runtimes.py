@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from targets.models import model_with_weights, random_feed
+from target.models import model_with_weights, random_feed
 
 CASES = {
     "wonnx: transposed Gemm": """

@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 import onnx
-from targets.probe_graph import ProbeGraph
+from target.probe_graph import ProbeGraph
 
 UNARY = (
     "Abs Atan Ceil Celu Cos Elu Erf Exp Floor Gelu HardSigmoid HardSwish Identity Mish Neg Relu "

@@ -7,7 +7,7 @@ import os
 
 import pytest
 from runners import RUNTIMES
-from targets.probes import HEARTS, probe, with_dynamic_axes
+from target.probes import HEARTS, probe, with_dynamic_axes
 
 SEEDS = range(*map(int, os.environ.get("ONNX_REWRITE_PROBES", str(len(HEARTS))).split(":")))
 DYNAMIC_AXES = {1: [0], 2: [0, 2]}
