@@ -12,6 +12,7 @@
 #include "io/input_file.h"
 #include "options/arguments.h"
 #include "pipeline/commands.h"
+#include "report/page.h"
 #include "report/rewrite_views.h"
 #include "support/version.h"
 

@@ -11,6 +11,7 @@
 #include "eval/support.h"
 #include "io/output_file.h"
 #include "pipeline/commands.h"
+#include "report/page.h"
 #include "report/phrases.h"
 #include "report/printable.h"
 #include "rules/rule.h"

@@ -6,6 +6,7 @@
 #include "io/output_file.h"
 #include "passes/simplify/catalog.h"
 #include "pipeline/commands.h"
+#include "report/page.h"
 #include "report/printable.h"
 #include "report/rewrite_views.h"
 #include "support/error.h"

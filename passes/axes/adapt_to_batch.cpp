@@ -97,7 +97,7 @@ class NodeEditor {
                shorter;
   }
 
-  Value* computed_target(const BatchPosition& from, const BatchPosition& to) const {
+  Value* computed_target(const BatchPosition& from, const BatchPosition& to) {
     const size_t count = result_dims().size();
     if (!node_.is("Reshape")) return build_.scaled(traced_result_sizes(), count, to.axis);
     const Dims* wanted = fact_of(node_.input(1)).integers();
@@ -118,7 +118,7 @@ class NodeEditor {
   }
 
   /// For a Squeeze, an Unsqueeze or a Flatten: each size is fixed, or is one of the input's.
-  Value* traced_result_sizes() const {
+  Value* traced_result_sizes() {
     const BatchPosition& from = *flow_.position_of(node_.input(0));
     const size_t rank = input_dims().size();
     Value* sizes =

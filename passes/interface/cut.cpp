@@ -1,7 +1,7 @@
 // Extracts a subgraph: sets the new outputs, turns the named values into inputs of their inferred
 // types, and erases what is then dead. An old input that is still needed is an error.
 
-#include "passes/cut_value/cut.h"
+#include "passes/interface/cut.h"
 
 #include <fmt/ranges.h>
 

@@ -71,9 +71,10 @@ class NeedFinder {
     const auto look_at = [&](const char* role, const std::string& name, const Value* value) {
       const DataType type = fact_of(value).type;
       if (target_.allows(type) || target_.interface_types.contains(type)) return;
-      const bool is_half = type == DataType::Float16;
+      std::optional<Fix> fix;
+      if (type == DataType::Float16) fix = Fix{{"dtype", "fp32"}, {"convert_io"}};
       add(fmt::format(R"(it has no type {}, which the {} "{}" has)", name_of(type), role, name),
-          is_half ? std::optional(Fix{{"dtype", "fp32"}, {"convert_io"}}) : std::nullopt);
+          fix);
     };
     const Graph& graph = *model_.graph;
     for (const Value* input : graph.inputs()) look_at("input", input->name, input);
@@ -133,9 +134,11 @@ class NeedFinder {
       if (includes_interface) rename_identifiers(copy, false);
       const Renamed renamed = rename_identifiers(copy, includes_interface);
       if (renamed.values.empty()) continue;
+      std::optional<Fix> fix = own_fix();
+      if (includes_interface) fix = Fix{{"rename_identifiers", "all"}};
       add(fmt::format(R"(it needs names that are C identifiers, unlike "{}")",
                       renamed.values.begin()->first),
-          includes_interface ? Fix{{"rename_identifiers", "all"}} : own_fix());
+          fix);
     }
   }
 

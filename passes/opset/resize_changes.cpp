@@ -28,7 +28,7 @@ bool is_given(const NodeAdapter& adapter, size_t input) {
   return adapter.input(input) != nullptr && adapter.fact(input).static_sizes() != Ints{0};
 }
 
-Value* nothing(const NodeAdapter& adapter) {
+Value* nothing(NodeAdapter& adapter) {
   return adapter.constant(Tensor::zeros(DataType::Float, {0}));
 }
 

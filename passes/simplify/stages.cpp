@@ -5,6 +5,7 @@
 #include "passes/lower/fitter.h"
 #include "passes/simplify/recorder.h"
 #include "schema/schema.h"
+#include "support/error.h"
 
 namespace onnx_rewrite::passes {
 namespace {

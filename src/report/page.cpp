@@ -14,7 +14,7 @@
 namespace onnx_rewrite::report {
 namespace {
 
-using Json = nlohmann::json;
+using Json = nlohmann::ordered_json;
 
 constexpr std::string_view kTemplate =
 #include "page_template.inc"

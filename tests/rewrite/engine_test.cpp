@@ -13,6 +13,8 @@ namespace onnx_rewrite::rewrite {
 namespace {
 
 using doctest::Contains;
+using rules::parse_rules;
+using rules::Rule;
 
 void load(std::string_view text) {
   for (const Rule& rule : parse_rules(text, "my.rules")) check_against_standard(rule);
