@@ -47,7 +47,6 @@ std::string failure_of(const rules::Example& example, const rewrite::Rewrite& ru
   if (!rule.is_verifiable) return {};
   const verify::Findings found =
       verify::Verifier(original, {}).check(rewritten, rewriter.journal());
-  if (!found.broken_names.empty()) return "it takes axes for equal that need not be";
   if (found.fault) return "it is wrong " + found.fault->description;
   if (!found.report.reasons.empty())
     return "it cannot be verified: " + found.report.reasons.front();

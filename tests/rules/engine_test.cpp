@@ -67,8 +67,8 @@ TEST_CASE("a mistake in a rule is reported with its file, line and column") {
     const std::string expected = std::string("my.rules:") + message;
     CHECK_THROWS_WITH_AS(load("format 1\n" + text), Contains(expected.c_str()), Error);
   }
-  CHECK_THROWS_WITH(load(""), Contains(R"(my.rules:1:1: expected "format 1")"));
-  CHECK_THROWS_WITH(load("format 2"), "my.rules:1:8: this release reads format 1, not 2");
+  CHECK_THROWS_WITH(load(""), Contains(R"(my.rules:1:1: expected "format 2")"));
+  CHECK_THROWS_WITH(load("format 3"), "my.rules:1:8: this release reads formats 1 to 2, not 3");
   CHECK_THROWS_WITH(load("format 1 rule r: Neg(x) => " + std::string(100'000, '(')),
                     Contains("nested too deeply"));
   CHECK_THROWS_WITH(
