@@ -137,11 +137,16 @@ Value* Edit::fold_now(const std::string& op_type, const Values& inputs, Attribut
     return node.output();
   }
   Value* result = constant(std::move(tensors->front()));
-  // A weight keeps its name through the arithmetic that is folded into it.
-  const Value* weight = *std::ranges::max_element(inputs, {}, [](const Value* value) {
-    return value != nullptr && !value->name.empty() ? value->data->count() : -1;
-  });
-  if (weight != nullptr && is_float(result->data->type())) result->name = weight->name;
+  if (!is_float(result->data->type())) return result;
+  Values sources;
+  for (Value* input : inputs) {
+    if (const auto folded = sources_.find(input); folded != sources_.end()) {
+      sources.insert(sources.end(), folded->second.begin(), folded->second.end());
+    } else if (input != nullptr && !input->name.empty()) {
+      sources.push_back(input);
+    }
+  }
+  sources_[result] = std::move(sources);
   return result;
 }
 

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "ir/dim_equality.h"
+#include "rewrite/constant_names.h"
 #include "rewrite/edit.h"
 #include "schema/schema.h"
 #include "shape/declared_types.h"
@@ -225,6 +226,9 @@ void Edit::pass_on_names() {
   }
   for (Node* node : nodes_) {
     if (node->name.empty() && !root_.name.empty()) node->name = root_.name + "_" + node->op_type;
+  }
+  for (Value* constant : constants_) {
+    if (constant->name.empty()) constant->name = name_for_folded(*constant, sources_[constant]);
   }
 }
 
