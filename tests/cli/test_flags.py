@@ -1,4 +1,4 @@
-"""Each flag of the rewrite does what docs/command-line.md says."""
+"""Each flag of the rewrite does what docs/reference/commands.md says."""
 
 import json
 import os
@@ -12,7 +12,7 @@ import onnx
 import pytest
 from support.text_models import model_of, operators, shape_of, write_model, write_rules
 
-MANUAL = Path(__file__).resolve().parents[2] / "docs" / "command-line.md"
+DOCS = Path(__file__).resolve().parents[2] / "docs"
 
 
 def test_summary(tool, model, out, ort_session):
@@ -40,14 +40,16 @@ def test_json(tool, model, out, tmp_path):
         "operators": {"Mul": 1, "Tanh": 1},
     }
     assert report["verification"]["verdict"] == "verified"
-    manual = MANUAL.read_text()
+    manual = (DOCS / "reference/json.md").read_text()
     assert [key for key in [*report, *report["verification"]] if f"`{key}`" not in manual] == []
 
 
 def test_help_has_examples_and_the_manual_has_its_flags(tool):
     text = tool("--help").stdout
     assert "Examples:\n  onnx-rewrite in.onnx out.onnx\n" in text
-    manual = MANUAL.read_text() + MANUAL.with_name("migrating.md").read_text()
+    manual = "".join(
+        (DOCS / page).read_text() for page in ("reference/commands.md", "guide/migrating.md")
+    )
     assert [flag for flag in re.findall(r"--[a-z-]+", text) if f"`{flag}" not in manual] == []
 
 

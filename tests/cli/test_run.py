@@ -7,7 +7,7 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-OPERATORS_PAGE = Path(__file__).resolve().parents[2] / "docs" / "operators.md"
+OPERATORS_PAGE = Path(__file__).resolve().parents[2] / "docs/reference/operators.md"
 ADD = "g (float[N,2] x, float[N,2] y) => (float[N,2] z) { sum = Add(x, y) \n z = Neg(sum) }"
 X = np.float32([[1, 2], [3, 4]])
 
@@ -155,8 +155,6 @@ def test_an_endless_loop_is_an_error(tool):
 
 def test_the_operator_table_is_current(tool):
     table = tool("run", "--list-operators").stdout
-    assert OPERATORS_PAGE.read_text().endswith(table), (
-        "paste in `onnx-rewrite run --list-operators`"
-    )
+    assert table in OPERATORS_PAGE.read_text(), "run scripts/generate.py"
     refused = [row.split()[1] for row in table.splitlines() if row.endswith("| refused |")]
     assert [name for name in refused if "." not in name] == ["ImageDecoder"]

@@ -13,7 +13,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-DOCS = Path(__file__).parents[2] / "docs" / "diff-and-inspect.md"
+DOCS = Path(__file__).parents[2] / "docs"
 BASE = """
     m (float[N,2] x) => (float[N,2] y) <float[2] w = {1, 2}> {
         a = Mul(x, w)
@@ -214,7 +214,8 @@ def test_colour_only_on_a_terminal(tool, binary, saved):
 
 
 def test_the_documented_git_recipe(binary, saved, tmp_path):
-    recipe = re.search(r"```sh\n(echo '\*\.onnx.*?)```", DOCS.read_text(), re.DOTALL)[1]
+    page = (DOCS / "guide/diff-and-inspect.md").read_text()
+    recipe = re.search(r"```sh\n(echo '\*\.onnx.*?)```", page, re.DOTALL)[1]
     variables = {"PATH": f"{binary.parent}:{os.environ['PATH']}", "HOME": str(tmp_path)}
 
     def shell(script):
@@ -246,4 +247,5 @@ def test_every_json_key_is_documented(tool, diff, saved):
         ("onnx-rewrite/diff", 1),
         ("onnx-rewrite/inspect", 1),
     ]
-    assert keys_in(reports) - set(re.findall(r"`(\w+)`", DOCS.read_text())) == set()
+    page = (DOCS / "reference/json.md").read_text()
+    assert keys_in(reports) - set(re.findall(r"`(\w+)`", page)) == set()

@@ -11,8 +11,8 @@ import onnx_rewrite
 from onnx_rewrite import _native
 
 ROOT = Path(__file__).resolve().parents[2]
-MIGRATING = (ROOT / "docs/migrating.md").read_text()
-PAGES = (ROOT / "docs/python.md").read_text() + MIGRATING
+MIGRATING = (ROOT / "docs/guide/migrating.md").read_text()
+PAGES = (ROOT / "docs/reference/python.md").read_text() + MIGRATING
 
 
 def blocks(language):

@@ -142,7 +142,7 @@ def test_lowerings_that_go_round_in_a_circle_end(fit, target):
 
 
 def test_the_example_of_the_manual(fit, tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "targets.md").read_text()
-    (tmp_path / "own.target").write_text(re.search(r"```\n(format 1.*?)```", page, re.DOTALL)[1])
+    page = (Path(__file__).parents[2] / "docs/reference/target-files.md").read_text()
+    (tmp_path / "own.target").write_text(re.search(r"```\n(format 2.*?)```", page, re.DOTALL)[1])
     model = model_of("g (float[4] a, float[4] b) => (float[4] y) { y = Sub(a, b) }")
     assert fit(model, tmp_path / "own.target")["after"]["operators"] == {"Mul": 1, "Add": 1}
