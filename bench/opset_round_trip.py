@@ -1,22 +1,23 @@
 #!/usr/bin/env python3
 """Convert models to another opset and back to their own, and judge both results by ONNX Runtime.
 
-    bench/opset_round_trip.py --tool build/bin/onnx-rewrite --judge JUDGE FOLDER_OR_MODEL...
+    bench/opset_round_trip.py --tool build/bin/onnx-rewrite MODEL.onnx...
 
-JUDGE is the folder of the judge's `cases.py` and `oracle.py`, which load each model, choose its
-inputs and compare the outputs. The exit status is 1 if any conversion is refused or wrong.
+Inputs come from MODEL.npz, as for same_bits.py. With --judge, the judge's folder supplies models
+and inputs instead. The exit status is 1 if any conversion is refused or wrong.
 """
 
 import argparse
-import importlib
 import json
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import onnx
+from same_bits import Feed, error_of, judges_cases, outputs_of, own_cases
+
+TOLERANCE = 1e-3
 
 
 def opset_of(path: Path) -> int:
@@ -24,7 +25,9 @@ def opset_of(path: Path) -> int:
     return next(int(entry.version) for entry in imports if entry.domain in ("", "ai.onnx"))
 
 
-def convert(tool: Path, source: Path, target: Path, opset: int, oracle: Any) -> tuple[bool, str]:
+def convert(
+    tool: Path, source: Path, target: Path, opset: int, feeds: list[Feed]
+) -> tuple[bool, str]:
     """Whether the result is right, and the tool's verdict or what went wrong."""
     flags = ["--opset", str(opset), "--threads", "1", "--json", "-"]
     process = subprocess.run(
@@ -34,30 +37,33 @@ def convert(tool: Path, source: Path, target: Path, opset: int, oracle: Any) -> 
         return False, " ".join(process.stderr.split())[:300]
     if (written := opset_of(target)) != opset:
         return False, f"has opset {written}"
-    fault = oracle.fault(target)
-    return fault is None, fault or json.loads(process.stdout)["verification"]["verdict"]
+    try:
+        pairs = zip(outputs_of(source, feeds), outputs_of(target, feeds), strict=True)
+    except Exception as refusal:  # ONNX Runtime's errors have no base class of their own.
+        return False, str(refusal)[:300]
+    if (error := max(error_of(expected, actual) for expected, actual in pairs)) > TOLERANCE:
+        return False, f"off by {error:.2g}"
+    return True, json.loads(process.stdout)["verification"]["verdict"]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--tool", type=Path, required=True)
-    parser.add_argument("--judge", type=Path, required=True)
+    parser.add_argument("--judge", type=Path)
     parser.add_argument("--opset", type=int, default=23)
     parser.add_argument("models", type=Path, nargs="+")
     arguments = parser.parse_args()
-    sys.path.insert(0, str(arguments.judge))
-    cases, oracles = importlib.import_module("cases"), importlib.import_module("oracle")
+    judge, models = arguments.judge, arguments.models
 
-    sources, right = cases.find(arguments.models), 0
-    for source in sources:
-        case = cases.load(source)
-        oracle, own = oracles.Oracle(case), opset_of(case.model)
+    sources, right = list(judges_cases(judge, models) if judge else own_cases(models)), 0
+    for name, model, feeds in sources:
+        own = opset_of(model)
         with tempfile.TemporaryDirectory() as folder:
             there, back = Path(folder, "there.onnx"), Path(folder, "back.onnx")
-            is_right, outcome = convert(arguments.tool, case.model, there, arguments.opset, oracle)
-            line = f"{case.name:<24} {own} -> {arguments.opset}: {outcome}"
+            is_right, outcome = convert(arguments.tool, model, there, arguments.opset, feeds)
+            line = f"{name:<24} {own} -> {arguments.opset}: {outcome}"
             if is_right:
-                is_right, outcome = convert(arguments.tool, there, back, own, oracle)
+                is_right, outcome = convert(arguments.tool, there, back, own, feeds)
                 line += f"; -> {own}: {outcome}"
         right += is_right
         print("ok   " if is_right else "WRONG", line, flush=True)

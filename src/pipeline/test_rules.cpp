@@ -8,6 +8,7 @@
 #include "passes/simplify/simplify.h"
 #include "pipeline/commands.h"
 #include "rules/rule.h"
+#include "verify/free_run.h"
 #include "verify/verifier.h"
 
 namespace onnx_rewrite {
@@ -45,11 +46,14 @@ std::string failure_of(const rules::Example& example, const rewrite::Rewrite& ru
     return fmt::format("it leaves {}, not {}", listed(left), listed(example.result));
   }
   if (!rule.is_verifiable) return {};
-  const verify::Findings found =
-      verify::Verifier(original, {}).check(rewritten, rewriter.journal());
+  verify::Findings found = verify::Verifier(original, {}).check(rewritten, rewriter.journal());
+  // That check stops if the example runs with unequal axes of one name, which it rules out itself.
+  if (!found.broken_names.empty()) found.report = verify::verify_outputs(original, rewritten, {});
   if (found.fault) return "it is wrong " + found.fault->description;
-  if (!found.report.reasons.empty())
-    return "it cannot be verified: " + found.report.reasons.front();
+  if (!found.report.reasons.empty()) {
+    const bool is_wrong = found.report.verdict == verify::Verdict::Failed;
+    return (is_wrong ? "it is wrong " : "it cannot be verified: ") + found.report.reasons.front();
+  }
   if (rule.exactness != rewrite::Exactness::Exact) return {};
   const std::string difference = difference_in_bits(original, rewritten);
   return difference.empty() ? "" : "it is not exact: " + difference;

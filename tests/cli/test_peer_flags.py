@@ -145,7 +145,7 @@ def test_help_lists_their_flags_apart(tool):
         ("--model-check --verify none", "--verify is none"),
         ("--check-rtol 1 --rtol 2", "excludes"),
         ("--inspect --model-check", "--inspect excludes --model-check"),
-        ("--target-opset newest", "expected a number"),
+        ("--target-opset newest", "expected a whole number"),
         ("third.onnx", '"third.onnx" was not expected'),
         ("3 4", '"4" was not expected'),
     ],

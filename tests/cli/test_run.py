@@ -127,7 +127,7 @@ def test_sparse_constants_and_initializers(tool, indices):
     [
         ("--input w:x.npy", 'there is no input "w"'),
         ("--input x:missing.npy", "no such file"),
-        ("--input x:x.npy --input x:x.npy", 'input "x" is given twice'),
+        ("--input x:x.npy --input x:x.npy", '--input is given twice for "x"'),
         ("--input x:double.npy", "but its data is double[2,2]"),
         ("--test-shape x:2,3", "cannot have the shape [2,3]"),
         ("--input x:x.npy --input y:long.npy", 'node producing "sum" (Add)'),

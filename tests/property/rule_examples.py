@@ -25,6 +25,7 @@ EXAMPLE = re.compile(
 INPUT = re.compile(r"(const )?(\w+)(?:\[(.*?)\])? (\w+)(?: *= *(\[.*?\]|[^,]+))?", re.DOTALL)
 SIZED_BY_OPERAND = {"ConstantOfShape", "Expand", "Reshape", "Tile"}
 FUNCTIONS = {"none": None, "range": lambda a, b: list(range(a, b)), "repeat": lambda a, n: [a] * n}
+TYPES = {name.lower(): number for name, number in onnx.TensorProto.DataType.items()}
 
 
 def as_python(text):
@@ -47,7 +48,9 @@ EXAMPLES = read_examples()
 
 
 def evaluate(tree, names):
-    return eval(compile(tree, "example", "eval"), {"__builtins__": {}, **FUNCTIONS, **names})
+    return eval(
+        compile(tree, "example", "eval"), {"__builtins__": {}, **FUNCTIONS, **TYPES, **names}
+    )
 
 
 def operators_of(g, tree):

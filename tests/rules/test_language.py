@@ -53,7 +53,7 @@ def test_traits_are_sets_of_operators(rewrite, rules, call, fires):
 def test_an_unknown_operator_is_replaced_on_trust(rewrite, rules, declaration, call):
     path = rules(f"{declaration}\nrule mine: Ramp(x) => Relu(x)")
     result = rewrite(one_node(call), "--rules", path)
-    assert (op_types(result.model), result.verdict) == (["Relu"], "partly verified")
+    assert (op_types(result.model), result.verdict) == (["Relu"], "partly_verified")
     assert rewrite(one_node(call), "--rules", path, "--strict", status=1).model is None
 
 

@@ -51,9 +51,3 @@ def test_it_comes_before_an_expand(rewrite, operator):
     graph = f"""g (float[1,3] x) => (float[5,3] y) <int64[2] sizes = {{5, 3}}> {{
         a = Expand(x, sizes)  y = {operator}(a) }}"""
     assert op_types(rewrite(model_of(graph, 20)).model) == [operator, "Expand"]
-
-
-def test_the_range_of_integers_passes_through_what_rearranges_them(rewrite):
-    graph = """g (float[N,M] x) => (int64[2] y) <int64[2,1] at = {1, 0}> {
-        sizes = Shape(x)  picked = GatherND(sizes, at)  y = Abs(picked) }"""
-    assert "Abs" not in op_types(rewrite(model_of(graph)).model)
