@@ -95,23 +95,25 @@ def findings_in(source: Path, flags: list[str]) -> str:
 
 
 def findings_together(batch: Batch) -> str:
-    # A directive about a macro makes readability-duplicate-include start afresh.
-    text = "#undef NEXT_SOURCE\n".join(path.read_text(encoding="utf-8") for path in batch.sources)
+    lines: list[str] = []
+    places: list[str] = []
+    for path in batch.sources:
+        # A directive about a macro makes readability-duplicate-include start afresh.
+        own = [*path.read_text(encoding="utf-8").split("\n"), "#undef NEXT_SOURCE"]
+        lines += own
+        places += [f"{path}:{number + 1}" for number in range(len(own))]
     with tempfile.TemporaryDirectory() as folder:
         joined = Path(folder, "batch.cpp")
-        joined.write_text(text, encoding="utf-8")
-        return findings_in(joined, batch.flags)
+        joined.write_text("\n".join(lines), encoding="utf-8")
+        findings = findings_in(joined, batch.flags)
+    return re.sub(rf"{re.escape(str(joined))}:(\d+)", lambda at: places[int(at[1]) - 1], findings)
 
 
 def passes(batch: Batch) -> bool:
-    together = ""
-    if len(batch.sources) > 1 and not (together := findings_together(batch)):
-        return True
-    # A finding counts only if a source has it by itself, and then it names the right line.
-    findings = "".join(findings_in(source, batch.flags) for source in batch.sources)
-    if together and not findings:
-        reason = together.splitlines()[0].partition(" error: ")[2]
-        print(f"note: the batch of {batch.sources[0]} was checked file by file: {reason}")
+    findings = findings_together(batch) if len(batch.sources) > 1 else None
+    # Sources may fail to compile merely for being joined.
+    if findings is None or "[clang-diagnostic-error]" in findings:
+        findings = "".join(findings_in(source, batch.flags) for source in batch.sources)
     print(findings, end="", flush=True)
     return not findings
 

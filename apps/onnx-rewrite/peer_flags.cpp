@@ -3,6 +3,8 @@
 
 #include "apps/onnx-rewrite/peer_flags.h"
 
+#include <fmt/ranges.h>
+
 #include <CLI/CLI.hpp>
 #include <array>
 #include <charconv>

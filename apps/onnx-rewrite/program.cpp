@@ -11,6 +11,8 @@
 #include <sys/mman.h>
 #endif
 
+#include <fmt/ranges.h>
+
 #include "apps/onnx-rewrite/commands.h"
 #include "apps/onnx-rewrite/console.h"
 #include "apps/onnx-rewrite/peer_flags.h"

@@ -3,6 +3,7 @@
 #include "passes/repair/model_problems.h"
 
 #include <algorithm>
+#include <set>
 
 #include "io/structural_errors.h"
 #include "ir/error.h"

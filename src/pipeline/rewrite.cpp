@@ -4,6 +4,7 @@
 #include "compat/pass_selection.h"
 #include "io/output_file.h"
 #include "io/text_formats.h"
+#include "ir/error.h"
 #include "options/test_data.h"
 #include "pipeline/commands.h"
 #include "pipeline/dry_run.h"

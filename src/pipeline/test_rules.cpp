@@ -2,6 +2,8 @@
 // must be left as it is. A `fires` must become the operators that it lists and pass verification,
 // bit for bit if the rule says that it is exact.
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "ir/clone.h"

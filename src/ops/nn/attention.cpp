@@ -79,7 +79,7 @@ Tensor grouped_product(const Node& node, const Tensor& x, const Tensor& shared, 
 Tensor scaled_scores(const Node& node, const Heads& heads) {
   const DataType type = heads.query.type();
   const auto head_size = static_cast<float>(heads.query.sizes()[3]);
-  const float scale = node.get<float>("scale", 1 / std::sqrt(head_size));
+  const auto scale = node.get<float>("scale", 1 / std::sqrt(head_size));
   const Tensor root = rounded(Tensor::scalar(std::sqrt(scale)), type);
   const auto scaled = [&](const Tensor& x) {
     return rounded(multiply(node, widen(x), root), type);
@@ -143,7 +143,7 @@ std::optional<Tensor> position_bias(const Call& call, const Ints& sizes, DataTyp
   const int64_t past = call.has(PastKey) ? call.tensor(PastKey).sizes()[2] : 0;
   Tensor bias = Tensor::uninitialized(DataType::Float, {std::ssize(lengths), 1, queries, keys});
   if (bias.count() == 0) return convert(bias, compute_type(type));
-  float* next = mutable_elements<float>(bias);
+  auto* next = mutable_elements<float>(bias);
   for (const int64_t length : lengths) {
     // The queries are the last positions of a padded cache, and follow a cache that grows.
     const int64_t first_query = is_padded ? std::max<int64_t>(length, 0) - queries : past;
