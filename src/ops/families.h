@@ -28,6 +28,7 @@ std::vector<OpDef> view_kernels();
 
 // The operators that compute with numbers: math/, nn/, quant/ and microsoft/.
 namespace numeric {
+std::vector<OpDef> activated_kernels();
 std::vector<OpDef> arithmetic_kernels();
 std::vector<OpDef> attention_kernels();
 std::vector<OpDef> block_quantized_kernels();

@@ -52,6 +52,7 @@ const std::vector<OpDef>& all_kernels() {
                               spectrum_kernels,
                               string_kernels,
                               view_kernels,
+                              activated_kernels,
                               arithmetic_kernels,
                               attention_kernels,
                               block_quantized_kernels,
