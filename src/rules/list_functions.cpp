@@ -1,4 +1,4 @@
-// Functions over lists: shapes, axes and permutations.
+// Functions over lists: shapes, axes, permutations and texts.
 
 #include <algorithm>
 #include <array>
@@ -114,6 +114,17 @@ Item from_front(Arguments arguments, const Node& /*root*/) {
   return is_one ? Item(Dim(normal->front())) : list_of(*normal);
 }
 
+Item is_lowercase(Arguments arguments, const Node& /*root*/) {
+  const auto* text = arguments[0].as<std::string>();
+  if (text == nullptr) fail("expected a text");
+  return std::ranges::none_of(*text, [](char letter) { return letter >= 'A' && letter <= 'Z'; });
+}
+
+Item follows_from_inputs(Arguments arguments, const Node& /*root*/) {
+  const auto dims = list(arguments[0]) ? as_dims(arguments[0]) : std::nullopt;
+  return dims && std::ranges::all_of(*dims, depends_only_on_inputs);
+}
+
 bool is_fixed(const Item& item) {
   if (const auto* items = item.as<Items>()) return std::ranges::all_of(*items, is_fixed);
   if (const auto* value = item.as<Value*>()) return (*value)->is_constant();
@@ -131,6 +142,8 @@ constexpr auto kOnLists = std::to_array<BuiltinFunction>({
     {"without", 2, without},
     {"inverse", 1, inverse},
     {"from_front", 2, from_front},
+    {"follows_from_inputs", 1, follows_from_inputs},
+    {"is_lowercase", 1, is_lowercase},
     {"is_const", 1, [](Arguments all, const Node&) -> Item { return is_fixed(all[0]); }},
 });
 

@@ -84,22 +84,24 @@ bool RuleParser::parse_statement(std::vector<Rule>& rules) {
   return true;
 }
 
+External RuleParser::parse_quoted_operator() {
+  const Token& quoted = tokens_.peek();
+  if (quoted.kind != Token::Kind::Text || quoted.text.ends_with(R"(:")") ||
+      quoted.text.size() == 2) {
+    tokens_.expected(R"("DOMAIN::OPERATOR" or "OPERATOR", in quotes)");
+  }
+  const std::string_view text = quoted.text.substr(1, quoted.text.size() - 2);
+  tokens_.next();
+  const size_t cut = text.find("::");
+  if (cut == std::string_view::npos) return {"", std::string(text)};
+  return {std::string(text.starts_with("ai.onnx::") ? "" : text.substr(0, cut)),
+          std::string(text.substr(cut + 2))};
+}
+
 void RuleParser::parse_external() {
   if (!tokens_.peek().is_capitalised()) tokens_.expected("a capitalised name");
   const std::string name = tokens_.expect_name("a name");
-  External external = {"", name};
-  if (tokens_.accept("=")) {
-    const Token& quoted = tokens_.peek();
-    if (quoted.kind != Token::Kind::Text || quoted.text.ends_with(R"(:")") ||
-        quoted.text.size() == 2) {
-      tokens_.expected(R"("DOMAIN::OPERATOR" or "OPERATOR", in quotes)");
-    }
-    const std::string_view text = tokens_.next().text.substr(1, quoted.text.size() - 2);
-    const size_t cut = text.find("::");
-    external.op_type = cut == std::string_view::npos ? text : text.substr(cut + 2);
-    if (cut != std::string_view::npos && !text.starts_with("ai.onnx::"))
-      external.domain = text.substr(0, cut);
-  }
+  External external = tokens_.accept("=") ? parse_quoted_operator() : External{"", name};
   if (tokens_.accept("version")) {
     const Location location = tokens_.peek().location;
     const int64_t version = tokens_.expect_integer();

@@ -22,6 +22,10 @@ class RuleParser {
   Rule parse_limit();
   /// `Add | Sub`, with defined sets spelled out.
   Strings parse_operator_names();
+  /// `"DOMAIN::OPERATOR"` or `"OPERATOR"`
+  External parse_quoted_operator();
+  /// What the file has declared so far, by the names that it gives them.
+  const std::map<std::string, External>& externals() const { return expressions_.externals; }
 
  private:
   void parse_external();

@@ -38,8 +38,14 @@ class TargetParser {
       if (!rules_.parse_statement(target_.lowerings)) parse_statement();
     }
     if (checks_names_) std::ranges::for_each(target_.lowerings, rules::check_against_standard);
-    if (target_.operators.empty() && !target_.runs_the_rest) {
+    if (target_.operators.empty() && target_.operators_by_opset.empty() && !target_.runs_the_rest) {
       tokens_.expected(R"("runs" and the operators that the runtime has)");
+    }
+    // `runs all` takes in the operators of the default domain that the file itself declares.
+    for (const auto& [name, external] : rules_.externals()) {
+      if (target_.runs_the_rest && external.domain.empty()) {
+        target_.nonstandard.insert(external.op_type);
+      }
     }
     return std::move(target_);
   }
@@ -50,6 +56,7 @@ class TargetParser {
       target_.runtime = parse_text("the runtime's name in quotes");
     } else if (tokens_.accept("untested")) {
       target_.is_untested = true;
+      if (tokens_.peek().kind == Token::Kind::Text) target_.evidence = parse_text({});
     } else if (tokens_.accept("opsets")) {
       target_.first_opset = parse_version(1);
       tokens_.expect("to");
@@ -64,7 +71,7 @@ class TargetParser {
     } else if (tokens_.accept("border_types")) {
       target_.interface_types.merge(parse_types());
     } else if (tokens_.accept("domains")) {
-      parse_list([&] { target_.domains.insert(parse_text("a domain in quotes")); });
+      parse_domains();
     } else if (tokens_.accept("runs")) {
       parse_runs();
     } else if (tokens_.accept("lacks")) {
@@ -104,6 +111,7 @@ class TargetParser {
     static const std::map<std::string_view, Need> kNeeds = {
         {"constant_nodes", Need::ConstantNodes},
         {"identifiers", Need::Identifiers},
+        {"named_axes", Need::NamedAxes},
         {"no_functions", Need::NoFunctions},
         {"no_other_imports", Need::NoOtherImports},
         {"one_file", Need::OneFile},
@@ -131,9 +139,15 @@ class TargetParser {
     return types;
   }
 
-  Strings parse_operators() {
+  /// Those that the standard lacks are in quotes, and are also added to `quoted`.
+  Strings parse_operators(std::set<std::string, std::less<>>* quoted = nullptr) {
     Strings all;
     parse_list([&] {
+      if (tokens_.peek().kind == Token::Kind::Text) {
+        all.push_back(rules_.parse_quoted_operator().full_name());
+        if (quoted != nullptr) quoted->insert(all.back());
+        return;
+      }
       const rules::Location location = tokens_.peek().location;
       for (std::string& op_type : rules_.parse_operator_names()) {
         if (checks_names_) rules::expect_standard_operator(op_type, location);
@@ -148,9 +162,26 @@ class TargetParser {
       target_.runs_the_rest = true;
       return;
     }
-    const Strings operators = parse_operators();
+    const Strings operators = parse_operators(&target_.nonstandard);
     const Types types = tokens_.accept("on") ? parse_types() : Types();
-    for (const std::string& op_type : operators) target_.operators[op_type] = types;
+    if (!tokens_.accept("at")) {
+      for (const std::string& op_type : operators) target_.operators[op_type] = types;
+      return;
+    }
+    const int first = parse_version(1);
+    const int last = tokens_.accept("to") ? parse_version(first) : first;
+    for (const std::string& op_type : operators) {
+      target_.operators_by_opset.emplace(op_type, OpsetRange{first, last, types});
+    }
+  }
+
+  void parse_domains() {
+    auto* domains = &target_.domains;
+    if (tokens_.accept("all")) {
+      domains = &target_.domains_without_plugins.emplace();
+      if (!tokens_.accept("but")) return;
+    }
+    parse_list([&] { domains->insert(parse_text("a domain in quotes")); });
   }
 
   void parse_input_names(InputNames& names) {

@@ -6,6 +6,7 @@
 #include "ir/error.h"
 #include "ir/fact.h"
 #include "schema/schema.h"
+#include "schema/traits.h"
 #include "target/target.h"
 
 namespace onnx_rewrite::target {
@@ -26,18 +27,54 @@ const Value* data_of(const Node& node) {
   return node.is("ConstantOfShape") || node.inputs().empty() ? node.output() : node.input(0);
 }
 
+bool is_standard(const Node& node) {
+  return node.domain.empty() && (node.opset > schema::newest_opset() ||
+                                 schema::find_operator(node.op_type, node.opset) != nullptr);
+}
+
+bool is_standard_at_some_opset(const std::string& op_type) {
+  return schema::find_traits(op_type) != nullptr;
+}
+
+/// The types that the node's operator takes; null if the runtime lacks it at the node's opset.
+const Types* types_for(const Target& target, const Node& node) {
+  static const Types kAny;
+  const std::string name = operator_of(node);
+  // An opset that the runtime does not load is a problem of the whole model.
+  const int opset = node.domain.empty()
+                        ? std::clamp(node.opset, target.first_opset, target.last_opset)
+                        : node.opset;
+  const auto ranges = values_at(target.operators_by_opset, name);
+  for (const OpsetRange& range : std::views::reverse(ranges)) {
+    if (range.first <= opset && opset <= range.last) return &range.types;
+  }
+  const auto listed = target.operators.find(name);
+  if (listed != target.operators.end()) return &listed->second;
+  return ranges.empty() ? &kAny : nullptr;
+}
+
 std::optional<std::string> find_missing_operator(const Target& target, const Node& node,
                                                  const Model& model) {
   if (model.functions.called_by(node) != nullptr) {
     if (target.needs.contains(Need::NoFunctions)) return "it cannot call a model's own functions";
     return std::nullopt;
   }
-  if (!node.domain.empty()) {
-    if (target.domains.contains(node.domain)) return std::nullopt;
-    return fmt::format("it has no operators of the domain \"{}\"", node.domain);
+  const bool is_listed =
+      is_standard(node) ? target.has(node.op_type) : has_nonstandard(target, node);
+  if (is_listed && types_for(target, node) != nullptr) return std::nullopt;
+  if (node.domain.empty()) {
+    if (!target.has(node.op_type) || !is_standard_at_some_opset(node.op_type)) {
+      return fmt::format("it has no {}", node.op_type);
+    }
+    return fmt::format("it has no {} at opset {}", node.op_type, node.opset);
   }
-  if (!target.has(node.op_type)) return fmt::format("it has no {}", node.op_type);
-  return std::nullopt;
+  const auto is_of_domain = [&](const std::string& name) {
+    return name.starts_with(node.domain + ".");
+  };
+  if (std::ranges::any_of(target.nonstandard, is_of_domain)) {
+    return fmt::format("it has no {}", operator_of(node));
+  }
+  return fmt::format("it has no operators of the domain \"{}\"", node.domain);
 }
 
 std::optional<std::string> find_missing_type(const Target& target, const Node& node) {
@@ -53,10 +90,10 @@ std::optional<std::string> find_missing_type(const Target& target, const Node& n
       }
     }
   }
-  const auto listed = target.operators.find(node.op_type);
-  if (!node.domain.empty() || listed == target.operators.end()) return std::nullopt;
+  const Types* listed = types_for(target, node);
   const DataType type = fact_of(data_of(node)).type;
-  if (listed->second.empty() || listed->second.contains(type) || type == DataType::Undefined) {
+  if (listed == nullptr || listed->empty() || listed->contains(type) ||
+      type == DataType::Undefined) {
     return std::nullopt;
   }
   return fmt::format("it has no {} for {}", node.op_type, name_of(type));
@@ -116,11 +153,27 @@ bool tell_refusals(const Target& target, Node& node, rewrite::Rewriter& rewriter
 }  // namespace
 
 bool Target::has(std::string_view op_type) const {
-  return (runs_the_rest || operators.contains(op_type)) && !lacking.contains(op_type);
+  return (runs_the_rest || operators.contains(op_type) || operators_by_opset.contains(op_type)) &&
+         !lacking.contains(op_type);
 }
 
 bool Target::allows(DataType type) const {
   return types.empty() || types.contains(type) || type == DataType::Undefined;
+}
+
+bool has_nonstandard(const Target& target, const Node& node) {
+  const std::string name = operator_of(node);
+  if (target.lacking.contains(name)) return false;
+  return target.nonstandard.contains(name) || target.domains.contains(node.domain) ||
+         needs_plugin(target, node);
+}
+
+bool needs_plugin(const Target& target, const Node& node) {
+  // A runtime that goes by names alone would run its own operator in place of a namesake.
+  return target.domains_without_plugins && !target.domains_without_plugins->contains(node.domain) &&
+         !is_standard_at_some_opset(node.op_type) && !is_standard(node) &&
+         !target.nonstandard.contains(operator_of(node)) &&
+         !target.lacking.contains(operator_of(node));
 }
 
 Strings refusals_of(const Target& target, Node& node, rewrite::Rewriter& rewriter) {

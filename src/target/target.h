@@ -29,6 +29,7 @@ enum class Need : uint8_t {
   NoOtherImports,
   NoUnusedInputs,
   ComputedOutputs,
+  NamedAxes,
 };
 
 /// Empty for any.
@@ -36,6 +37,13 @@ using Types = std::set<DataType>;
 
 /// By operator, the standard's names of some of its inputs.
 using InputNames = std::multimap<std::string, std::string, std::less<>>;
+
+/// The types of data that an operator takes at some opsets.
+struct OpsetRange {
+  int first;
+  int last;
+  Types types;
+};
 
 /// A form of an operator that the runtime refuses or misruns.
 struct Limit {
@@ -48,8 +56,10 @@ struct Target {
   std::string name;
   /// Which runtime and release, for messages.
   std::string runtime;
-  /// The profile was written from documents, and never run against the runtime.
+  /// The profile was never run against the runtime.
   bool is_untested = false;
+  /// What it rests on instead, if that is more than documents.
+  std::string evidence = {};
 
   int first_opset = 1;
   int last_opset = std::numeric_limits<int>::max();
@@ -59,13 +69,19 @@ struct Target {
   Types types = {};
   Types interface_types = {};
 
-  /// The operators of the default domain, each with the types of data that it takes.
+  /// The operators, as operator_of spells them, each with the types of data that it takes.
   std::map<std::string, Types, std::less<>> operators = {};
-  /// It also has every operator that is not listed there, or in `lacking`.
+  /// These go before `operators`. An operator that is only here is missing at the other opsets.
+  std::multimap<std::string, OpsetRange, std::less<>> operators_by_opset = {};
+  /// It also has every standard operator that is in neither, nor in `lacking`.
   bool runs_the_rest = false;
   std::set<std::string, std::less<>> lacking = {};
+  /// The operators that it has although the standard lacks them, at all or at some opsets.
+  std::set<std::string, std::less<>> nonstandard = {};
   /// Other domains, whose operators are taken on trust.
   std::set<std::string, std::less<>> domains = {};
+  /// If set, any name that the standard lacks is taken for a plugin, except in these domains.
+  std::optional<std::set<std::string, std::less<>>> domains_without_plugins = std::nullopt;
 
   InputNames constant_inputs = {};
   /// Where these are constant, nothing else may read the same constant.
@@ -94,6 +110,10 @@ inline std::unique_ptr<Target> load_target_if_named(const std::string& name_or_f
   return name_or_file.empty() ? nullptr : std::make_unique<Target>(load_target(name_or_file));
 }
 
+/// Whether the runtime has the node's operator, which the standard lacks at the node's opset.
+bool has_nonstandard(const Target& target, const Node& node);
+/// Whether it has that only if the user supplies a plugin.
+bool needs_plugin(const Target& target, const Node& node);
 /// The reasons why the runtime would refuse or misrun a node whose facts are current.
 Strings refusals_of(const Target& target, Node& node, rewrite::Rewriter& rewriter);
 /// Whether there is any, which is quicker to tell.
