@@ -1,6 +1,6 @@
-// Operators are expanded by libonnx's function bodies, except Attention. ONNX has corrected its
-// definition without a new opset: a query that may see no key gives zeros, and the causal
-// mask ends where a padded cache does. So its body is built here.
+// Operators are expanded by libonnx's function bodies, except Einsum, which has none, and
+// Attention. ONNX has corrected that one's definition without a new opset: a query that may see no
+// key gives zeros, and the causal mask ends where a padded cache does. So its body is built here.
 
 #include "passes/common/expansion.h"
 
@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "ops/convert.h"
+#include "passes/common/einsum_expansion.h"
 #include "schema/schema.h"
 #include "shape/declared_types.h"
 
@@ -241,6 +242,7 @@ std::optional<Function> expand_attention(const Node& node) {
 
 std::optional<Function> expansion_of(const Node& node) {
   if (node.is("Attention")) return expand_attention(node);
+  if (node.is("Einsum")) return expand_einsum(node);
   return schema::function_body(node, shape::input_types(node));
 }
 

@@ -48,6 +48,10 @@ Value* Builder::affine(Value* value, double factor, double term) {
   return term != 0 ? add("Add", {value, scalar(term, type)}) : value;
 }
 
+Value* Builder::whole_numbers(Value* value, DataType type) {
+  return cast(add("Floor", {value}), type);
+}
+
 Value* Builder::table(const Ints& sizes, const std::vector<double>& elements, DataType type) {
   if (!is_float(type) && !is_integer(type) && type != DataType::Bool) {
     refuse("the type of an operand is unknown");

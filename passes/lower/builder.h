@@ -27,6 +27,9 @@ class Builder : public rewrite::Edit {
   Value* gather(Value* value, size_t axis, const Ints& indices);
   /// `value * factor + term`, without the steps that do nothing.
   Value* affine(Value* value, double factor, double term);
+  /// Casts floats that are whole already. A Floor comes first, for runtimes whose Cast does
+  /// nothing.
+  Value* whole_numbers(Value* value, DataType type);
   Value* table(const Ints& sizes, const std::vector<double>& elements, DataType type);
 };
 

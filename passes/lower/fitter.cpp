@@ -20,6 +20,7 @@ Fitter::Fitter(const target::Target& target, rewrite::Rewriter& rewriter, const 
   rewriter.veto = std::bind_front(&Fitter::veto, this);
   for (const Mode mode : {Mode::LoweringAtOnce, Mode::LoweringInSteps}) {
     for (const rewrite::Rewrite* lowering : lowerings) {
+      if (mode == Mode::LoweringInSteps && lowering->must_be_accepted) continue;
       guarded_.push_back({lowering->name, lowering->exactness, lowering->description,
                           lowering->roots, [this, lowering, mode](Node& node, rewrite::Rewriter&) {
                             return lower(*lowering, mode, node);

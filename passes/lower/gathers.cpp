@@ -304,7 +304,7 @@ Outcome select_by_gather(Node& node, Rewriter& rewriter) {
   Value* base = positions(build, *other, 0);
   Value* shift = build.add("Sub", {positions(build, *chosen, other_count), base});
   Value* index = build.add("Mul", {build.cast(node.input(0), DataType::Float), shift});
-  index = build.cast(build.add("Floor", {build.add("Add", {index, base})}), DataType::Int32);
+  index = build.whole_numbers(build.add("Add", {index, base}), DataType::Int32);
   Value* picked = build.add("Gather", {pool, build.reshape(index, {element_count(*result)})});
   return build.replace(build.reshape(picked, as_dims(*result)));
 }

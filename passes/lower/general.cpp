@@ -1,33 +1,17 @@
 // Lowerings that suit many operators.
 
 #include <algorithm>
-#include <array>
 
 #include "ir/clone.h"
 #include "passes/common/expansion.h"
 #include "passes/lower/builder.h"
 #include "passes/lower/lowerings.h"
 #include "schema/schema.h"
-#include "schema/traits.h"
 
 namespace onnx_rewrite::passes::lowering {
 namespace {
 
-/// These give the same integers in a wider type, since they neither overflow nor round.
-constexpr schema::Traits kExactOnIntegers =
-    schema::kCopying | schema::kSelecting | schema::kComparison;
-
-std::optional<DataType> wider_type(DataType type, const std::string& op_type) {
-  if (type == DataType::Float16 || type == DataType::Bfloat16) return DataType::Float;
-  if (!schema::has_trait(op_type, kExactOnIntegers)) return std::nullopt;
-  if (is_integer(type) && (bits_of(type) == 8 || bits_of(type) == 16)) return DataType::Float;
-  if (type == DataType::Uint32) return DataType::Int64;
-  return std::nullopt;
-}
-
-}  // namespace
-
-Outcome expand_standard_function(Node& node, Rewriter& rewriter) {
+Outcome replace_by_expansion(Node& node, Rewriter& rewriter) {
   if (!node.domain.empty() || !node.subgraphs().empty()) return {};
   const std::optional<Function> function = expansion_of(node);
   if (!function || node.inputs().size() > function->body->inputs().size()) return {};
@@ -37,7 +21,8 @@ Outcome expand_standard_function(Node& node, Rewriter& rewriter) {
     const schema::Operator* there = schema::find_operator(inner->op_type, inner->opset);
     const schema::Operator* here = schema::find_operator(inner->op_type, node.opset);
     const bool only_gained_types = there != nullptr && here != nullptr &&
-                                   there->input_names == here->input_names && there->since >= 13;
+                                   there->input_names == here->input_names &&
+                                   (there->since >= 13 || inner->is("ConstantOfShape"));
     return only_gained_types ||
            (here != nullptr && there != nullptr && here->since == there->since);
   };
@@ -45,8 +30,9 @@ Outcome expand_standard_function(Node& node, Rewriter& rewriter) {
     return declined("the standard defines it for another opset");
   }
   Builder build(rewriter, node);
-  // Its mask may not widen the scores, which inference cannot tell of the Add that applies it.
-  if (node.is("Attention")) build.allow_other_shapes();
+  // A mask may not widen the scores, nor may axes of one letter differ. Inference cannot tell that
+  // of the nodes that broadcast in their place.
+  if (is_any(node, {"Attention", "Einsum"})) build.allow_other_shapes();
   Values arguments = node.inputs();
   arguments.resize(function->body->inputs().size());
   const Values results =
@@ -55,31 +41,14 @@ Outcome expand_standard_function(Node& node, Rewriter& rewriter) {
   return build.replace(results);
 }
 
-Outcome compute_in_wider_type(Node& node, Rewriter& rewriter) {
-  if (!node.domain.empty() || !node.subgraphs().empty() || node.op_type.starts_with("Cast") ||
-      schema::has_trait(node, schema::kRandom) || node.op_type.ends_with("Linear") ||
-      node.is("BitCast") || find_attribute(node.attributes, "dtype") != nullptr) {
-    return {};
-  }
-  const DataType narrow = fact_of(node.input(node.is("Where") ? 1 : 0)).type;
-  const auto wide = wider_type(narrow, node.op_type);
-  if (!wide) return {};
+}  // namespace
 
-  Builder build(rewriter, node);
-  Values inputs = node.inputs();
-  for (Value*& input : inputs) {
-    if (fact_of(input).type != narrow) continue;
-    // A folded Cast from a 16-bit float would be rounded back when it is used.
-    input = build.add_node("Cast", {input}, {{"to", static_cast<int64_t>(*wide)}}, 1).output();
-  }
-  const Node& copy = build.add_like(node, inputs);
-  Values results = copy.outputs();
-  for (size_t index = 0; index < results.size(); ++index) {
-    if (fact_of(node.output(index)).type == narrow) {
-      results[index] = build.cast(results[index], narrow);
-    }
-  }
-  return build.replace(results);
+Outcome expand_standard_function(Node& node, Rewriter& rewriter) {
+  return node.is("Einsum") ? Outcome() : replace_by_expansion(node, rewriter);
+}
+
+Outcome einsum_by_matmul(Node& node, Rewriter& rewriter) {
+  return replace_by_expansion(node, rewriter);
 }
 
 Outcome halve_operand_list(Node& node, Rewriter& rewriter) {
@@ -93,6 +62,13 @@ Outcome halve_operand_list(Node& node, Rewriter& rewriter) {
   Value* first = combine({operands.begin(), middle});
   Value* second = combine({middle, operands.end()});
   return build.replace(combine({first, second}));
+}
+
+// The order of an unsorted result is left open, so the sorted one will do.
+Outcome sort_top_k(Node& node, Rewriter& rewriter) {
+  if (node.get<int64_t>("sorted", 1) != 0) return {};
+  Builder build(rewriter, node);
+  return build.replace(build.add_like(node, node.inputs(), {{"sorted", int64_t{1}}}).outputs());
 }
 
 }  // namespace onnx_rewrite::passes::lowering

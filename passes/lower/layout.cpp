@@ -6,6 +6,7 @@
 #include "passes/common/reshaping.h"
 #include "passes/lower/builder.h"
 #include "passes/lower/lowerings.h"
+#include "schema/traits.h"
 #include "shape/parameters.h"
 #include "shape/rule.h"
 
@@ -32,7 +33,61 @@ Value* filled(Builder& build, Value* number, const Ints& sizes) {
   return build.add("Tile", {build.reshape(number, Dims(sizes.size(), 1)), build.ints(sizes)});
 }
 
+/// Whether a node that reads a tensor of these sizes gives the same if the tensor has lost the
+/// axes among them that turn out to be 1.
+bool ignores_unit_axes(const Use& use, const Dims& sizes) {
+  const Node& reader = *use.node;
+  if (reader.has_attribute_reference() || reader.opset < 7) return false;
+  if (reader.is("Reshape")) {
+    const Dims* target = fact_of(reader.input(1)).integers();
+    const auto copies_no_size = [](const Dim& size) { return provably_different(size, 0); };
+    return use.index == 0 && target != nullptr && std::ranges::all_of(*target, copies_no_size);
+  }
+  // Broadcasting puts a first axis back, if another operand has one there.
+  const auto is_no_one = [](const Dim& size) { return provably_different(size, 1); };
+  const auto is_as_long = [&](const Value* operand) {
+    return fact_of(operand).has_rank() && fact_of(operand).dims->size() >= sizes.size();
+  };
+  return schema::has_trait(reader, schema::kBroadcasting) &&
+         std::ranges::all_of(std::span(sizes).subspan(1), is_no_one) &&
+         std::ranges::any_of(reader.inputs(), is_as_long);
+}
+
 }  // namespace
+
+Outcome squeeze_listed_axes(Node& node, Rewriter& rewriter) {
+  if (shape::has_parameter(node, "axes")) return {};
+  const Fact& data = fact_of(node.input(0));
+  if (!data.has_rank()) return declined("its rank is unknown");
+  Ints axes;
+  Dims rest;
+  for (int64_t axis = 0; axis < data.rank(); ++axis) {
+    if ((*data.dims)[axis] == 1) {
+      axes.push_back(axis);
+    } else {
+      rest.push_back((*data.dims)[axis]);
+    }
+  }
+  Builder build(rewriter, node);
+  Value* squeezed = node.input(0);
+  if (!axes.empty()) squeezed = build.add("Squeeze", {squeezed}, {{"axes", axes}});
+  if (std::ranges::all_of(rest, [](const Dim& size) { return provably_different(size, 1); })) {
+    return build.replace(squeezed);
+  }
+  // The rank of its result depends on the input, so only its readers can be replaced, one by one.
+  const std::vector<Use> uses = node.output()->uses();
+  const auto is_replaceable = [&](const Use& use) {
+    return &use.node->graph() == &node.graph() && ignores_unit_axes(use, rest);
+  };
+  if (uses.empty() || !std::ranges::all_of(uses, is_replaceable)) {
+    return declined("a dynamic axis may be 1");
+  }
+  const Node& reader = *uses.front().node;
+  Values inputs = reader.inputs();
+  std::ranges::replace(inputs, node.output(), squeezed);
+  build.substitute(reader.output(), build.add_like(reader, inputs).output());
+  return build.commit();
+}
 
 Outcome layout_by_reshape(Node& node, Rewriter& rewriter) {
   const Fact& result = fact_of(node.output());

@@ -4,6 +4,15 @@ namespace onnx_rewrite::passes::lowering {
 
 using enum rewrite::Exactness;
 
+namespace {
+
+rewrite::Rewrite only_if_accepted(rewrite::Rewrite lowering) {
+  lowering.must_be_accepted = true;
+  return lowering;
+}
+
+}  // namespace
+
 std::vector<rewrite::Rewrite> leading() {
   return {
       {"fold_refused_node",
@@ -21,6 +30,11 @@ std::vector<rewrite::Rewrite> leading() {
        "A window gets its kernel_shape, and pads in place of auto_pad.",
        {"AveragePool", "Conv", "MaxPool"},
        spell_out_window},
+      only_if_accepted({"slices_by_space_to_depth",
+                        Inexact,
+                        "Strided Slices that stack every phase of an image become SpaceToDepth.",
+                        {"Slice"},
+                        slices_by_space_to_depth}),
       {"resample_by_gathers",
        Inexact,
        "What picks or blends positions axis by axis becomes Gathers.",
@@ -77,6 +91,72 @@ std::vector<rewrite::Rewrite> leading() {
        "An If whose branches cannot fail computes both, and selects.",
        {"If"},
        if_by_where},
+      {"einsum_by_matmul",
+       Inexact,
+       "Einsum becomes MatMul, Mul and ReduceSum between Transposes.",
+       {"Einsum"},
+       einsum_by_matmul},
+      {"scatter_by_concat",
+       Exact,
+       "A ScatterND into a constant box becomes a Concat of the updates and the rest.",
+       {"ScatterND"},
+       scatter_by_concat},
+      {"scatter_by_gather",
+       Exact,
+       "A ScatterND at constant indices becomes a Gather from the data and the updates.",
+       {"ScatterND"},
+       scatter_by_gather},
+      {"squeeze_listed_axes",
+       Exact,
+       "A Squeeze without axes gets those of size 1.",
+       {"Squeeze"},
+       squeeze_listed_axes},
+      {"sort_top_k", Exact, "A TopK whose order is left open sorts.", {"TopK"}, sort_top_k},
+      {"batch_norm_by_statistics",
+       Inexact,
+       "BatchNormalization in training mode becomes arithmetic on the batch's statistics.",
+       {"BatchNormalization"},
+       batch_norm_by_statistics},
+      {"quantize_by_arithmetic",
+       Exact,
+       "QuantizeLinear becomes Div, Round and Clip.",
+       {"QuantizeLinear", "com.microsoft.QuantizeLinear"},
+       quantize_by_arithmetic},
+      {"dequantize_by_arithmetic",
+       Exact,
+       "DequantizeLinear becomes a product, or a float constant.",
+       {"DequantizeLinear", "com.microsoft.DequantizeLinear"},
+       dequantize_by_arithmetic},
+      {"dynamic_quantize_by_arithmetic",
+       Exact,
+       "DynamicQuantizeLinear becomes reductions, Div, Round and Clip.",
+       {"DynamicQuantizeLinear"},
+       dynamic_quantize_by_arithmetic},
+      {"integer_product_in_float",
+       Exact,
+       "A quantised Conv or MatMul works on floats, if those hold every sum.",
+       {"ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul"},
+       integer_product_in_float},
+      {"recurrence_without_defaults",
+       Exact,
+       "A recurrence drops lengths that are all full, and default activations.",
+       {"GRU", "LSTM", "RNN"},
+       recurrence_without_defaults},
+      {"recurrence_with_time_first",
+       Exact,
+       "A recurrence with the batch first works between Transposes.",
+       {"GRU", "LSTM", "RNN"},
+       recurrence_with_time_first},
+      only_if_accepted({"recurrence_with_initial_state",
+                        Exact,
+                        "A recurrence is given the zeros that it starts from.",
+                        {"GRU", "LSTM", "RNN"},
+                        recurrence_with_initial_state}),
+      {"recurrence_without_lengths",
+       Inexact,
+       "A recurrence runs over the padding too, and Gathers pick each sample's steps.",
+       {"GRU", "LSTM", "RNN"},
+       recurrence_without_lengths},
       {"unroll_recurrence",
        Inexact,
        "An LSTM, GRU or RNN over a fixed length becomes its steps.",
@@ -128,6 +208,12 @@ std::vector<rewrite::Rewrite> trailing() {
        "A node works on a type that holds its own, between Casts.",
        {},
        compute_in_wider_type},
+      only_if_accepted(
+          {"compute_in_accepted_type",
+           Exact,
+           "A node on integers or bool works on a type that the target takes, between Casts.",
+           {},
+           compute_in_accepted_type}),
   };
 }
 

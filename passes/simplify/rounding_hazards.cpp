@@ -23,6 +23,12 @@ bool is_quantizer(const Node& node) {
   return node.op_type == "QuantizeLinear" || node.op_type.starts_with("DynamicQuantize");
 }
 
+bool may_be_lowered_to_rounding(const Node& node) {
+  const Node* source = node.input(0) != nullptr ? node.input(0)->producer() : nullptr;
+  return is_quantizer(node) || schema::has_trait(node, schema::kQuantizing) ||
+         (node.op_type == "DequantizeLinear" && source != nullptr && is_quantizer(*source));
+}
+
 bool casts_to_whole_numbers(const Node& node) {
   if (!node.is("Cast")) return false;
   const Attribute* to = find_attribute(node.attributes, "to");
@@ -83,7 +89,8 @@ class Finder {
 
     RoundingHazards hazards;
     for (const Node* node : nodes_) {
-      if (std::ranges::any_of(node->outputs(), is_quantized)) {
+      // The arithmetic into which a quantiser is lowered has its origin, or that of its reader.
+      if (std::ranges::any_of(node->outputs(), is_quantized) || may_be_lowered_to_rounding(*node)) {
         hazards.before_quantizers.insert(node->origin);
       }
       // A rewrite of its reader, as of x * (1 / size), changes how a fragile value is computed.

@@ -36,6 +36,8 @@ struct Rewrite {
   bool is_late = false;
   /// False if it reads or writes an operator that the evaluator cannot run.
   bool is_verifiable = true;
+  /// For a lowering that is no step towards anything: the target must accept all of its result.
+  bool must_be_accepted = false;
 };
 
 /// One try of a rewrite that edited the model or came close.

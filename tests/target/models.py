@@ -16,7 +16,8 @@ def random_array(value, rng):
 
 def model_with_weights(text, opset=18):
     """An input whose name ends in an underscore becomes a random weight."""
-    model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": {opset}]>{text}')
+    imports = f'"": {opset}' + ', "com.microsoft": 1' * ("com.microsoft" in text)
+    model = onnx.parser.parse_model(f"<ir_version: 9, opset_import: [{imports}]>{text}")
     rng = np.random.default_rng(0)
     for value in [value for value in model.graph.input if value.name.endswith("_")]:
         model.graph.initializer.append(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import onnx
 import pytest
+from onnx.reference import ReferenceEvaluator
 from runners import difference
 from target.models import model_with_weights, random_feed
 
@@ -27,6 +28,21 @@ ROI_ALIGN = """g (float[2,3,H,5] x, float[3,4] noise) => (float[3,3,2,3] y)
         x, regions, of) }"""
 CALL = """g (float[2] x) => (float[2] y) { y = %s(x) }
     <domain: "vendor", opset_import: ["": 18]> Own (a) => (b) { b = Sin(a) }"""
+SCATTER = "float[%s] x, float[2,2,3] u", "y = ScatterND(x, at, u)"
+BOX = "int64[2,2,2] at = {0,1, 0,2, 1,1, 1,2}"
+APART = "int64[2,2,2] at = {1,3, 0,0, 1,-4, 0,%s}"
+STEM = """g (float[N,3,H,W] x, float[2,12,1,1] w_) => (float[] y)
+    <int64[1] even = {0}, int64[1] odd = {1}, int64[1] end = {9223372036854775807},
+     int64[1] rows = {2}, int64[1] columns = {3}, int64[1] two = {2}> {
+    top = Slice(x, even, end, rows, two) low = Slice(x, odd, end, rows, two)
+    a = Slice(top, even, end, columns, two) b = Slice(low, even, end, columns, two)
+    c = Slice(top, odd, end, columns, two) d = Slice(low, odd, end, columns, two)
+    stack = Concat<axis=1>(%s) y = Conv(stack, w_) }"""
+NORM = """g (float[N,2,3,W] x, float[2] s_, float[2] b_) => (float[] y)
+    <float[2] m = {0.5, -1}, float[2] v = {1, 2}> { %s }"""
+RNN_INPUTS = "float[%s,4] x, float[2,6,4] w_, float[2,6,2] r_, float[2,12] b_"
+GRU = 'y = GRU<hidden_size=2, direction="bidirectional"%s>(x, w_, r_, b_%s)'
+LEVELS = "float s = {0.02}, int8 z = {-3}"
 
 
 def one(inputs, node, constants="", output="float"):
@@ -108,6 +124,103 @@ CASES = {
     ),
     "unroll_counted_loop": ("lacks Loop", LOOP % "n", LOOP % "m"),
     "if_by_where": ("lacks If", IF % "Sin(x)", IF % "Gather(x, at)"),
+    "einsum_by_matmul": (
+        "lacks Einsum",
+        one("float[N,2,S,4] q", 'y = Einsum<equation="bhid,bhjd->bhij">(q, q)'),
+        one("float[N,N] x", 'y = Einsum<equation="ii->i">(x)'),
+    ),
+    "scatter_by_concat": (
+        "lacks ScatterND",
+        one(SCATTER[0] % "2,4,3", SCATTER[1], BOX),
+        one(SCATTER[0] % "2,4,3", SCATTER[1], APART % 2),
+    ),
+    "scatter_by_gather": (
+        "lacks ScatterND",
+        one(SCATTER[0] % "2,4,3", SCATTER[1], APART % 2),
+        one(SCATTER[0] % "2,4,3", SCATTER[1], APART % 0),
+    ),
+    "slices_by_space_to_depth": (
+        'refuse "": Slice<steps=s>() if s != none unless s == 1',
+        STEM % "a, b, c, d",
+        STEM % "a, b, c, c",
+    ),
+    "squeeze_listed_axes": (
+        'refuse "": Squeeze<axes=none>()',
+        one("float[1,T,1,4] x, float[1,T,4] z", "s = Squeeze(x) y = Add(z, s)"),
+        one("float[4,T,1] x, float[1,1,1] z", "s = Squeeze(x) y = Add(z, s)"),
+    ),
+    "sort_top_k": (
+        'refuse "": TopK<sorted=0>()',
+        one("float[N,5] x", "y, i = TopK<sorted=0>(x, k)", "int64[1] k = {1}"),
+        one("float[N,5] x", "y, i = TopK(x, k)", "int64[1] k = {1}"),
+    ),
+    "batch_norm_by_statistics": (
+        "lacks BatchNormalization",
+        NORM
+        % """n, p, q = BatchNormalization<training_mode=1, momentum=0.7>(x, s_, b_, m, v)
+            t = Mul(p, q) u = ReduceSum(t) y = Add(n, u)""",
+        NORM % "y = BatchNormalization(x, s_, b_, m, v)",
+    ),
+    "quantize_by_arithmetic": (
+        "lacks QuantizeLinear",
+        one("float[N,30] x", "y = QuantizeLinear(x, s, z)", LEVELS, "int8"),
+        one(
+            "float[N,30] x",
+            "y = QuantizeLinear(x, s, z)",
+            "float s = {0.5}, float8e5m2 z = {0}",
+            "float8e5m2",
+        ),
+    ),
+    "dequantize_by_arithmetic": (
+        "lacks DequantizeLinear",
+        one(
+            "int8[N,2,3] x",
+            "y = DequantizeLinear(x, s, z)",
+            "float[2] s = {0.5, 3}, int8[2] z = {-3, 7}",
+        ),
+        "g (int8[] x) => (float[] y) <float[2] s = {0.5, 3}> { y = DequantizeLinear(x, s) }",
+    ),
+    "dynamic_quantize_by_arithmetic": (
+        "lacks DynamicQuantizeLinear",
+        one("float[N,30] x", "q, s, z = DynamicQuantizeLinear(x) y = DequantizeLinear(q, s, z)"),
+        one("float[N,30] x", "y = QuantizeLinear(x, s, z)", LEVELS, "int8"),
+    ),
+    "integer_product_in_float": (
+        "lacks MatMulInteger",
+        one("uint8[N,258] a, int8[258,3] b", "y = MatMulInteger(a, b)", output="int32"),
+        one("uint8[N,259] a, int8[259,3] b", "y = MatMulInteger(a, b)", output="int32"),
+    ),
+    "recurrence_without_defaults": (
+        'refuse "": y: GRU() if input(y, 4) != none',
+        one(RNN_INPUTS % "3,2", GRU % ("", ", n"), "int32[2] n = {3, 3}"),
+        one(RNN_INPUTS % "3,2", GRU % ("", ", n"), "int32[2] n = {3, 2}"),
+    ),
+    "recurrence_with_time_first": (
+        'refuse "": GRU<layout=1>()',
+        one(
+            "float[N,T,4] x, float[1,6,4] w_, float[1,6,2] r_",
+            "y = GRU<hidden_size=2, layout=1>(x, w_, r_)",
+        ),
+        one(RNN_INPUTS % "T,N", GRU % ("", "")),
+    ),
+    "recurrence_with_initial_state": (
+        'refuse "": y: GRU() if input(y, 5) == none',
+        one(RNN_INPUTS % "T,N", GRU % ("", "")),
+        one(RNN_INPUTS % "T,N" + ", float[2,N,2] first", GRU % ("", ", , first")),
+    ),
+    "recurrence_without_lengths": (
+        'refuse "": y: GRU|LSTM() if input(y, 4) != none',
+        one(RNN_INPUTS % "T,N" + ", int32[N] n", GRU % ("", ", n")),
+        one(
+            "float[T,N,4] x, float[1,8,4] w_, float[1,8,2] r_, int32[N] n",
+            "all, last, y = LSTM<hidden_size=2>(x, w_, r_, , n)",
+        ),
+    ),
+    "compute_in_accepted_type": (
+        "runs Where on int32",
+        one("bool[N] c, bool[N] a, bool[N] b", "y = Where(c, a, b)", output="bool"),
+        one("bool[N] c, int64[N] a, int64[N] b", "y = Where(c, a, b)", output="int64"),
+    ),
     "unroll_recurrence": (
         "lacks GRU",
         one(
@@ -160,6 +273,7 @@ CASES = {
         one("uint8[3] a, uint8[3] b", "y = Add(a, b)", output="uint8"),
     ),
 }
+NOT_IN_ONNX_RUNTIME = {"compute_in_accepted_type", "recurrence_with_time_first"}
 
 
 @pytest.fixture
@@ -182,7 +296,8 @@ def test_it_fires(name, lower, ort_session, tmp_path):
     assert name in report["rewrites"]
     assert report["verification"]["verdict"] == "verified"
     feed = random_feed(model)
-    outputs = [ort_session(each).run(None, feed) for each in (model, tmp_path / "out.onnx")]
+    original = ReferenceEvaluator(model) if name in NOT_IN_ONNX_RUNTIME else ort_session(model)
+    outputs = [each.run(None, feed) for each in (original, ort_session(tmp_path / "out.onnx"))]
     assert difference(*outputs, "onnxruntime") is None
 
 
