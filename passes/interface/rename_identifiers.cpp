@@ -5,6 +5,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "ir/axis_formula.h"
+
 namespace onnx_rewrite::passes {
 namespace {
 
@@ -131,6 +133,42 @@ class Renamer {
 
 Renamed rename_identifiers(Model& model, bool with_interface) {
   return Renamer().run(model, with_interface);
+}
+
+bool has_readable_name(const Axis& axis, const Graph& graph) {
+  if (!axis.has_meaningful_name()) return false;
+  const auto is_in_word = [](char letter) { return is_word_letter(letter) || letter == '.'; };
+  if (std::ranges::all_of(axis.name, is_in_word)) return !is_digit(axis.name.front());
+  return axis.name.find_first_of("(/") == std::string::npos &&
+         AxisFormula::read(axis.name, input_axis_names(graph)).has_value();
+}
+
+size_t name_input_axes(Model& model) {
+  Graph& graph = *model.graph;
+  std::set<std::string> taken = input_axis_names(graph);
+  NameMap renamed;
+  size_t count = 0;
+  for (Value* input : graph.inputs()) {
+    Type& type = input->declared;
+    for (size_t index = 0; type.shape && index < type.shape->size(); ++index) {
+      Axis& axis = (*type.shape)[index];
+      if (axis.is_static() || has_readable_name(axis, graph)) continue;
+      std::string name = stem_of(input->name) + "_axis" + std::to_string(index);
+      while (!taken.insert(name).second) name += '_';
+      if (axis.has_meaningful_name()) name = renamed.try_emplace(axis.name, name).first->second;
+      axis = {.name = name};
+      // Otherwise the type is written as it was read.
+      type.extras.clear();
+      ++count;
+    }
+  }
+  for (Port& port : graph.ports()) {
+    for (size_t index = 0; port.type.shape && index < port.type.shape->size(); ++index) {
+      std::string& name = (*port.type.shape)[index].name;
+      if (renamed.contains(name)) name = renamed[name];
+    }
+  }
+  return count;
 }
 
 }  // namespace onnx_rewrite::passes

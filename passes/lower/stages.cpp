@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "passes/interface/rename_identifiers.h"
 #include "passes/lower/target_problems.h"
 #include "passes/opset/convert_opset.h"
 #include "passes/repair/model_problems.h"
+#include "passes/simplify/stages.h"
 #include "shape/infer.h"
 
 namespace onnx_rewrite::passes {
@@ -35,13 +37,28 @@ void drop_unused_imports(Model& model) {
 
 }  // namespace
 
+Proposed lower_after_conversion(Job& job) {
+  shape::infer(job.model);
+  if (find_refused_nodes(job.model, *job.target).empty()) return {};
+  Proposed proposal = simplify_model(job);
+  if (proposal) proposal->subject = "after the conversion";
+  return proposal;
+}
+
 Proposed fit_file_to_target(Job& job) {
   const target::Target& target = *job.target;
   Model& model = job.model;
   report::RewriteResult& result = job.result;
   result.runtime = target.runtime;
   if (target.is_untested) result.warnings.push_back(untested_warning(target));
+  std::ranges::move(plugin_warnings(model, target), std::back_inserter(result.warnings));
   copy_shared_constants(model, target);
+  if (job.target_needs(target::Need::NamedAxes)) {
+    if (const size_t count = name_input_axes(model); count > 0) {
+      result.conversions.push_back(
+          {"axis_names", fmt::format("a name was given to {} of the inputs' axes", count)});
+    }
+  }
   if (job.target_needs(target::Need::NoOtherImports)) drop_unused_imports(model);
   if (model.ir_version > target.last_ir_version) {
     model.ir_version = std::max(target.last_ir_version, lowest_ir_version(model));

@@ -28,6 +28,7 @@ class NeedFinder {
     find_interface_types();
     find_shared_constants();
     if (needs(Need::StaticShapes)) find_dynamic_shapes();
+    if (needs(Need::NamedAxes)) find_unnamed_axes();
     if (needs(Need::ValueInfo)) find_missing_value_info();
     if (needs(Need::Identifiers)) find_odd_names();
     if (needs(Need::NoOtherImports)) find_other_imports();
@@ -106,7 +107,25 @@ class NeedFinder {
     for (const Node* node : nodes_in_use(model_)) {
       if (std::ranges::all_of(node->inputs(), is_fixed) &&
           !std::ranges::all_of(node->outputs(), is_fixed)) {
-        add("it needs static shapes, but the size of this result is not", std::nullopt, node);
+        add("it needs static shapes, but the size of this result is not", own_fix(), node);
+      }
+    }
+  }
+
+  void find_unnamed_axes() {
+    const auto is_named = [&](const Axis& axis) {
+      return axis.is_static() || has_readable_name(axis, *model_.graph);
+    };
+    for (const Value* input : model_.graph->inputs()) {
+      const Type& type = input->declared;
+      if (type.kind != TypeKind::Tensor) continue;
+      if (!type.shape) {
+        add(fmt::format(R"(it needs the rank of the input "{}")", input->name),
+            Fix{static_shape_for(*input)});
+      } else if (!std::ranges::all_of(*type.shape, is_named)) {
+        add(fmt::format(R"(it needs a plain name for each dynamic axis, but the input "{}" is {})",
+                        input->name, describe(type)),
+            own_fix());
       }
     }
   }
@@ -204,8 +223,24 @@ Fix fix_by(const target::Target& target) {
 }
 
 std::string untested_warning(const target::Target& target) {
+  if (!target.evidence.empty()) {
+    return fmt::format("the profile of {} has not been tested on it: {}", target.runtime,
+                       target.evidence);
+  }
   return fmt::format("the profile of {} comes from its documentation, and has not been tested",
                      target.runtime);
+}
+
+Strings plugin_warnings(const Model& model, const target::Target& target) {
+  std::set<std::string> plugins;
+  for (const Node* node : nodes_in_use(model)) {
+    if (target::needs_plugin(target, *node) && model.functions.called_by(*node) == nullptr &&
+        !node->is(io::kPlaceholder)) {
+      plugins.insert(node->op_type);
+    }
+  }
+  if (plugins.empty()) return {};
+  return {fmt::format("{} needs a plugin for {}", target.runtime, fmt::join(plugins, ", "))};
 }
 
 std::vector<RefusedNode> find_refused_nodes(Model& model, const target::Target& target) {

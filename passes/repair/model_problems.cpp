@@ -13,11 +13,13 @@
 namespace onnx_rewrite::passes {
 namespace {
 
-std::optional<std::string> find_violation(const Node& node, const Model& model) {
+std::optional<std::string> find_violation(const Node& node, const Model& model,
+                                          const target::Target* target) {
   if (model.functions.called_by(node) != nullptr || node.is(io::kPlaceholder)) return std::nullopt;
   if (node.opset == 0) return fmt::format("the domain \"{}\" is not imported", node.domain);
   if (!node.domain.empty() || node.opset > schema::newest_opset()) return std::nullopt;
   if (schema::find_operator(node.op_type, node.opset) == nullptr) {
+    if (target != nullptr && target::has_nonstandard(*target, node)) return std::nullopt;
     return fmt::format("opset {} has no such operator", node.opset);
   }
   if (!node.subgraphs().empty() || node.has_attribute_reference()) return std::nullopt;
@@ -63,10 +65,10 @@ std::vector<Node*> nodes_in_use(const Model& model) {
   return nodes;
 }
 
-Diagnostics find_invalid_nodes(const Model& model) {
+Diagnostics find_invalid_nodes(const Model& model, const target::Target* target) {
   Diagnostics problems;
   for (const Node* node : nodes_in_use(model)) {
-    if (auto violation = find_violation(*node, model)) {
+    if (auto violation = find_violation(*node, model, target)) {
       problems.push_back({Diagnostic::Kind::Structure, std::move(*violation), label_of(*node)});
     }
   }

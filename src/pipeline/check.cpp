@@ -1,95 +1,65 @@
 #include <algorithm>
 
 #include "io/structural_errors.h"
-#include "ir/clone.h"
 #include "passes/interface/input_shapes.h"
 #include "passes/lower/target_problems.h"
-#include "passes/repair/model_problems.h"
 #include "pipeline/commands.h"
 #include "pipeline/dry_run.h"
-#include "pipeline/stages.h"
+#include "pipeline/model_check.h"
 #include "schema/schema.h"
-#include "shape/infer.h"
 #include "support/error.h"
-#include "verify/guard.h"
 
 namespace onnx_rewrite {
 namespace {
 
 using report::CheckResult;
 
-void append(Diagnostics& all, Diagnostics more) {
-  std::ranges::move(more, std::back_inserter(all));
-}
-
-/// A copy of the model after the repairs. What they mend, and what they warn of, goes to `result`.
-Model repaired_copy(const Model& model, CheckResult& result) {
-  const Options options;
-  const passes::Catalog catalog;
-  passes::Job job = {options, catalog, nullptr, clone(model)};
-  try {
-    run_repairs(job);
-  } catch (const Error& beyond_repair) {
-    result.problems.push_back({Diagnostic::Kind::Shape, beyond_repair.message, beyond_repair.node});
+/// Corrects the fixes by what a rewrite for the target would leave, and adds what it would bring.
+void foresee_rewrite(const io::Source& source, const Options& options, const Fix& own_fix,
+                     Diagnostics& problems) {
+  const std::optional<RemainingRefusals> left = dry_run(source, options);
+  for (Diagnostic& problem : problems) {
+    // A lowering may also remove an operator that the standard lacks.
+    const bool is_open = problem.kind == Diagnostic::Kind::Structure && !problem.fix;
+    if (!left && problem.fix == own_fix) problem.fix.reset();
+    if (left && problem.node && (is_open || problem.fix == own_fix)) {
+      problem.fix = left->fix_for(problem.node, own_fix);
+    }
   }
-  append(result.problems, std::move(job.faults));
-  std::ranges::move(job.suspicions, std::back_inserter(result.warnings));
-  return std::move(job.model);
-}
-
-/// Whether the node's success depends on nothing that a caller chooses.
-bool has_fixed_fate(const Node& node) {
-  return node.graph().owner() == nullptr &&
-         std::ranges::all_of(node.inputs(), [&](const Value* input) {
-           const Fact& fact = fact_of(input);
-           const bool is_data = is_float(fact.type) && !node.is("Resize") && !node.is("Range");
-           return input == nullptr || fact.value || (is_data && fact.static_sizes());
-         });
-}
-
-/// Inference takes a model to be valid, so only a run finds operands that don't fit.
-void try_to_run(Model& model, CheckResult& result) {
-  const auto leave_alone = [](Model&, const verify::Constraints&) { return Journal(); };
-  const verify::Report report = verify::rewrite_and_verify(model, leave_alone, {}).report;
-  if (!report.original_fails) return;
-  shape::infer(model);
-  const std::string& reason = report.reasons.back();
-  const std::vector<Node*> nodes = all_nodes(model);
-  const auto node = std::ranges::find(nodes, report.failing_node.id, &Node::id);
-  if (node != nodes.end() && has_fixed_fate(**node)) {
-    result.problems.push_back({Diagnostic::Kind::Shape, reason, report.failing_node});
-  } else {
-    result.warnings.push_back(reason);
+  if (!left) return;
+  // The fix may bring a problem of its own, as when it leaves an input unread.
+  Diagnostics brought;
+  for (Diagnostic problem : left->problems) {
+    const auto known = std::ranges::find_if(problems, [&](const Diagnostic& listed) {
+      if (!problem.node) return listed.message == problem.message;
+      return listed.node.name == problem.node.name && listed.node.op_type == problem.node.op_type;
+    });
+    if (known == problems.end()) {
+      problem.message += ", once it is rewritten";
+      brought.push_back(std::move(problem));
+    } else if (!problem.node) {
+      known->fix = problem.fix;
+    }
   }
+  std::ranges::move(brought, std::back_inserter(problems));
 }
 
-Diagnostics find_target_problems(const io::Source& source, const Options& options,
-                                 io::Survey& survey, const target::Target& target) {
+void find_target_problems(const io::Source& source, const Options& options, io::Survey& survey,
+                          const target::Target& target, CheckResult& result) {
   Model& model = survey.loaded->model;
+  std::ranges::move(passes::plugin_warnings(model, target), std::back_inserter(result.warnings));
   const auto constants =
       survey.has_initializers ? io::ConstantForm::Initializers : io::ConstantForm::Nodes;
   Diagnostics problems = passes::find_unmet_needs(
       model, target, {constants, survey.loaded->had_external_data, survey.has_bare_constants});
-  std::vector<passes::RefusedNode> refused = passes::find_refused_nodes(model, target);
-  if (refused.empty() && problems.empty()) return problems;
-
-  const std::optional<RemainingRefusals> left = dry_run(source, options);
-  for (auto& [origin, problem] : refused) {
-    if (left) problem.fix = left->fix_for(problem.node, passes::fix_by(target));
+  for (auto& [origin, problem] : passes::find_refused_nodes(model, target)) {
+    problem.fix = passes::fix_by(target);
     problems.push_back(std::move(problem));
   }
-  if (!left) return problems;
-  // The fix may bring a problem of its own, as when it leaves an input unread.
-  for (Diagnostic problem : left->of_the_model) {
-    const auto known = std::ranges::find(problems, problem.message, &Diagnostic::message);
-    if (known != problems.end()) {
-      known->fix = problem.fix;
-    } else {
-      problem.message += ", once it is rewritten";
-      problems.push_back(std::move(problem));
-    }
+  std::ranges::move(problems, std::back_inserter(result.problems));
+  if (!result.problems.empty()) {
+    foresee_rewrite(source, options, passes::fix_by(target), result.problems);
   }
-  return problems;
 }
 
 void check_loaded(const io::Source& source, const Options& options, io::Survey& survey,
@@ -100,15 +70,8 @@ void check_loaded(const io::Source& source, const Options& options, io::Survey& 
                                           model.graph->opset(), schema::newest_opset()));
   }
   passes::declare_input_shapes(model, options);
-  shape::infer(model);
-  append(result.problems, passes::find_invalid_nodes(model));
-  Model repaired = repaired_copy(model, result);
-  const auto has_fix = [](const Diagnostic& problem) { return problem.fix.has_value(); };
-  if (std::ranges::all_of(result.problems, has_fix)) try_to_run(repaired, result);
-  append(result.problems, passes::find_stale_shapes(model));
-  if (target != nullptr) {
-    append(result.problems, find_target_problems(source, options, survey, *target));
-  }
+  find_model_problems(model, target, true, result);
+  if (target != nullptr) find_target_problems(source, options, survey, *target, result);
 }
 
 }  // namespace

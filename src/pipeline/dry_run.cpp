@@ -21,12 +21,12 @@ std::optional<RemainingRefusals> dry_run(const io::Source& source, Options optio
   try {
     io::EncodedModel unused;
     RemainingRefusals left;
-    for (const Diagnostic& problem : rewrite_in_memory(source, unused, options).problems) {
-      if (problem.node) {
-        left.nodes.emplace(std::pair(problem.node.name, problem.node.op_type), problem.fix);
-      } else {
-        left.of_the_model.push_back(problem);
-      }
+    left.problems = rewrite_in_memory(source, unused, options).problems;
+    for (const Diagnostic& problem : left.problems) {
+      if (!problem.node) continue;
+      const auto entry =
+          left.nodes.emplace(std::pair(problem.node.name, problem.node.op_type), problem.fix).first;
+      if (!problem.fix) entry->second.reset();
     }
     return left;
   } catch (const Error&) {
@@ -51,7 +51,8 @@ void suggest_static_shapes(const io::Source& source, Options options, const Mode
   const auto left = dry_run(source, std::move(options));
   if (!left) return;
   for (Diagnostic& problem : problems) {
-    const bool is_open = problem.kind == Diagnostic::Kind::Target && !problem.fix;
+    const bool is_open = !problem.fix && (problem.kind == Diagnostic::Kind::Target ||
+                                          problem.kind == Diagnostic::Kind::Batch);
     if (is_open && problem.node) problem.fix = left->fix_for(problem.node, fix);
   }
 }

@@ -18,7 +18,8 @@ struct RemainingRefusals {
   /// The remaining refusals by node name and operator, each with the further options that would
   /// remove it.
   std::map<std::pair<std::string, std::string>, std::optional<Fix>> nodes;
-  Diagnostics of_the_model;
+  /// Those, and the ones of the model as a whole.
+  Diagnostics problems;
 
   /// What removes the problem of a node, given the options that the dry run `tried`.
   std::optional<Fix> fix_for(const NodeLabel& node, Fix tried) const {

@@ -15,6 +15,7 @@
 #include "passes/repair/stages.h"
 #include "passes/simplify/stages.h"
 #include "pipeline/file_check.h"
+#include "pipeline/model_check.h"
 
 namespace onnx_rewrite {
 namespace {
@@ -69,10 +70,12 @@ constexpr auto kStages = std::to_array<Stage>({
     // Again, for the patterns that only simplifying has uncovered.
     {has_unverifiable_rules, passes::apply_unverifiable_rules},
     {[](const Job& job) { return job.options.dtype.has_value(); }, passes::convert_float_type},
+    {[](const Job& job) { return job.options.dtype && job.target != nullptr; },
+     passes::lower_after_conversion},
     {[](const Job& job) { return job.has_new_opset; }, passes::lower_ir_version},
     {[](const Job& job) { return job.typed_results.has_value(); }, drop_added_value_info},
     {wants_identifiers, passes::rename_to_identifiers},
-    {[](const Job& job) { return job.target != nullptr; }, passes::fit_file_to_target},
+    {[](const Job& job) { return job.target != nullptr; }, fit_and_check_result},
 });
 
 class StageRunner {

@@ -111,3 +111,53 @@ def test_names_from_the_model_stay_text(tool, tmp_path):
 def test_a_file_that_is_no_model_is_bad_input(tool, tmp_path):
     (tmp_path / "m.onnx").write_text("hello")
     tool("check", tmp_path / "m.onnx", status=2)
+
+
+FAULTY = {
+    "an operator that does not exist": "g (float[2] x) => (float[2] y) { y = Nonesuch(x) }",
+    "operands of two types": "g (float[2] x, int64[2] i) => (float[2] y) { y = Add(x, i) }",
+    "operands that do not fit": "g (float[2,3] x) => (float[?,?] y) { y = MatMul(x, x) }",
+    "an output of another type": "g (float[2] x) => (int64[2] y) { y = Relu(x) }",
+}
+
+
+@pytest.mark.parametrize("name", FAULTY)
+def test_no_target_is_met_while_check_finds_a_problem(name, fit, problems, tmp_path):
+    (tmp_path / "own.target").write_text("format 2 runs all")
+    found = outline(problems(model_of(FAULTY[name]), "--target", tmp_path / "own.target"))
+    report = fit(model_of(FAULTY[name]), tmp_path / "own.target", status=1)
+    assert found
+    assert sorted(outline(report["problems"])) == sorted(found)
+    assert not report["written"]
+
+
+def test_nor_while_a_baked_batch_is_left(fit):
+    model = model_of("""g (float[batch,4] x) => (float[batch,2,2] y) <int64[3] one = {1, 2, 2}> {
+        [baked] y = Reshape(x, one) }""")
+    [problem] = fit(model, "onnxruntime", "--skip", "free_batch", status=1)["problems"]
+    assert (problem["kind"], problem["node"]) == ("batch", "baked")
+    assert fit(model, "onnxruntime")["written"]
+
+
+@pytest.mark.parametrize("op_type", ["LayerNormalization", "SimplifiedLayerNormalization"])
+def test_an_operator_beyond_the_standard_is_kept_or_lowered(op_type, fit, problems, tmp_path):
+    model = model_of(f"g (float[2,4] x, float[4] s) => (float[2,4] y) {{ y = {op_type}(x, s) }}")
+    model.opset_import[0].version = 14
+    assert problems(model, "--target", "onnxruntime") == []
+    assert fit(model, "onnxruntime")["after"]["operators"] == {op_type: 1}
+    assert {found["fix"] for found in problems(model, "--target", "wonnx")} == {"--target wonnx"}
+    fit(model, "wonnx")
+    assert problems(tmp_path / "out.onnx", "--target", "wonnx") == []
+
+
+def test_no_fix_is_offered_where_the_rewrite_would_fail(problems):
+    model = model_of("g (float[2] x) => (float[2] y) { y = Relu(x) }")
+    model.opset_import[0].version = 99
+    assert [found["fix"] for found in problems(model, "--target", "onnxruntime")] == [None]
+
+
+def test_the_fix_for_a_missing_float_type_works(fit, problems):
+    model = model_of("g (float16[2,4] x) => (float16[2,4] y) { y = HardSigmoid(x) }")
+    fixes = {found["fix"] for found in problems(model, "--target", "wonnx")}
+    assert "--dtype fp32 --convert-io" in fixes
+    assert fit(model, "wonnx", "--dtype", "fp32", "--convert-io")["written"]

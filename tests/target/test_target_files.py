@@ -8,7 +8,7 @@ import pytest
 from support.text_models import model_of, operators
 from target.models import model_with_weights
 
-BUILT_IN = ["onnxruntime", "opencv", "opencv5", "tensorrt", "tract", "wonnx"]
+BUILT_IN = ["onnxruntime", "opencv", "opencv5", "tensorrt", "tract", "webgpu", "wonnx"]
 LINEAR = """g (float[2,4] x, float[4,300] w_, float[300] b_) => (float[2,300] y) {
     "a.b" = MatMul(x, w_) y = Add("a.b", b_) }"""
 
@@ -146,3 +146,57 @@ def test_the_example_of_the_manual(fit, tmp_path):
     (tmp_path / "own.target").write_text(re.search(r"```\n(format 2.*?)```", page, re.DOTALL)[1])
     model = model_of("g (float[4] a, float[4] b) => (float[4] y) { y = Sub(a, b) }")
     assert fit(model, tmp_path / "own.target")["after"]["operators"] == {"Mul": 1, "Add": 1}
+
+
+@pytest.mark.parametrize(
+    ("opset", "element", "message"),
+    [
+        (11, "float", None),
+        (11, "double", "it has no Relu for double"),
+        (13, "double", None),
+        (14, "float", "it has no Relu at opset 14"),
+    ],
+)
+def test_an_operator_at_some_opsets(opset, element, message, problems, target):
+    own = target('runtime "R" runs all runs Relu on float at 7 to 12 runs Relu at 13')
+    model = model_of(f"g ({element}[2] x) => ({element}[2] y) {{ y = Relu(x) }}")
+    model.opset_import[0].version = opset
+    found = [problem["message"] for problem in problems(model, "--target", own)]
+    assert found == ([f"R: {message}"] if message else [])
+
+
+@pytest.mark.parametrize(
+    ("statements", "accepted"),
+    [
+        ("", []),
+        ("external Own", ["Own"]),
+        ('runs "Own", "a::Own"', ["Own", "a.Own"]),
+        ('runs "a::Own" on int32', []),
+        ('domains "a"', ["a.Own", "a.Relu"]),
+        ('domains "a" lacks "a::Own"', ["a.Relu"]),
+        ("domains all", ["Own", "a.Own", "b.Own"]),
+        ('domains all but "a" lacks "Own"', ["b.Own"]),
+    ],
+)
+def test_operators_that_the_standard_lacks(statements, accepted, problems, target):
+    names = ["Own", "a.Own", "a.Relu", "b.Own"]
+    nodes = " ".join(f'["{name}"] y{at} = {name}(x)' for at, name in enumerate(names))
+    outputs = ", ".join(f"float[2] y{at}" for at in range(len(names)))
+    model = model_of(f"g (float[2] x) => ({outputs}) {{ {nodes} }}")
+    model.opset_import.extend(onnx.helper.make_opsetid(domain, 1) for domain in "ab")
+    refused = {
+        found["node"] for found in problems(model, "--target", target("runs all " + statements))
+    }
+    assert [name for name in names if name not in refused] == accepted
+
+
+def test_naming_axes_keeps_what_the_names_promised(fit, problems, target, tmp_path):
+    own = target("runs all needs named_axes")
+    model = model_of("""g (float[?,"a b",n] x, float[?,"a b","n + 1"] z) => (float[?,"a b",?] y) {
+        y = Concat<axis=2>(x, z) }""")
+    assert [found["fix"] for found in problems(model, "--target", own)] == [f"--target {own}"] * 2
+    fit(model, own)
+    graph = onnx.load(tmp_path / "out.onnx").graph
+    names = [[a.dim_param for a in v.type.tensor_type.shape.dim] for v in graph.input]
+    assert names == [["x_axis0", "x_axis1", "n"], ["z_axis0", "x_axis1", "n + 1"]]
+    assert graph.output[0].type.tensor_type.shape.dim[1].dim_param == "x_axis1"
