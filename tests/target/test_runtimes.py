@@ -49,6 +49,59 @@ CASES = {
         g (float[N,3] x) => (float[N,3] y) <int64 n = {3}, bool go = {1}> {
             y = Loop(n, go, x) <body = b (int64 i, bool c, float[N,3] v)
                 => (bool c2, float[N,3] w) { c2 = Identity(c) w = Sin(v) }> }""",
+    "wonnx: LeakyRelu behind a Conv": """
+        g (float[1,3,4,4] x, float[3,3,2,2] w_, float[3] b_) => (float[1,3,3,3] y) {
+            c = Conv<kernel_shape=[2,2]>(x, w_, b_) y = LeakyRelu<alpha=0.2>(c) }""",
+    "wonnx: quantisers": """
+        g (float[4,8] x) => (float[4,8] y) <float s = {0.02}, uint8 z = {100}> {
+            q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z) }""",
+    "opencv: BatchNormalization in training": """
+        g (float[3,2,4,4] x, float[2] s_) => (float[3,2,4,4] y)
+          <float[2] u = {0, 1}, float[2] v = {1, 2}> {
+            y, m, n = BatchNormalization<training_mode=1>(x, s_, s_, u, v) }""",
+    "opencv: dynamic quantisation": """
+        g (float[1,4,6] x, int8[6,5] w_) => (float[1,4,5] y) {
+            q, s, z = DynamicQuantizeLinear(x) i = MatMulInteger(q, w_, z)
+            c = Cast<to=1>(i) y = Mul(c, s) }""",
+    "opencv: a scalar and a vector that are truncated": """
+        g (float[3,4] x) => (float[3,4] y) <int64[1] down = {0}> {
+            top = ReduceMax<keepdims=0>(x) i = Cast<to=6>(top) a = Cast<to=1>(i)
+            row = ReduceSum<keepdims=0>(x, down) j = Cast<to=6>(row) b = Cast<to=1>(j)
+            t = Mul(x, a) y = Add(t, b) }""",
+    "opencv: Gelu as JAX exports it": """
+        g (float[1,5,8] x) => (float[1,5,8] y)
+          <float c = {0.044715}, float r = {0.7978846}, float one = {1}, float h = {0.5}> {
+            a = Mul(c, x) b = Mul(x, a) d = Mul(x, b) e = Add(x, d) f = Mul(r, e) t = Tanh(f)
+            u = Add(one, t) s = Mul(h, u) y = Mul(x, s) }""",
+    "opencv: GRU with lengths": """
+        g (float[3,2,4] x, float[1,6,4] w_, float[1,6,2] r_) => (float[3,1,2,2] y)
+          <int32[2] n = {3, 1}> {
+            y = GRU<hidden_size=2, direction="reverse">(x, w_, r_, , n) }""",
+    "opencv5: LSTM with lengths": """
+        g (float[3,2,4] x, float[1,8,4] w_, float[1,8,2] r_) => (float[3,1,2,2] y)
+          <int32[2] n = {3, 1}> { y = LSTM<hidden_size=2>(x, w_, r_, , n) }""",
+    "tract: LSTM with lengths, at dynamic sizes": """
+        g (float[T,N,4] x, float[2,8,4] w_, float[2,8,2] r_, int32[N] n) => (float[T,2,N,2] y)
+          <int32 one = {1}> {
+            m = Add(n, one) y = LSTM<hidden_size=2, direction="bidirectional">(x, w_, r_, , m) }""",
+    "tract: Softmax between quantisers": """
+        g (float[3,8] x) => (float[3,8] y) <float s = {0.05}, float t = {0.03125}, int8 z = {0}> {
+            q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z) p = Softmax(d)
+            r = QuantizeLinear(p, t, z) y = DequantizeLinear(r, t, z) }""",
+    "tract: axes without usable names": """
+        g (float[?,"rows of x"] x) => (float[?,"rows of x"] y) { y = Relu(x) }""",
+    "tract: a causal mask at a dynamic length": """
+        g (float[3,S] x) => (float[1,1,S,S] y)
+          <int64 zero = {0}, int64 one = {1}, int64[3] axes = {0, 1, 3},
+           float a = {0}, float b = {-9}> {
+            s = Shape(x) n = Gather(s, one) keys = Range(zero, n, one) rows = Unsqueeze(keys, axes)
+            seen = LessOrEqual(keys, rows) y = Where(seen, a, b) }""",
+    "tract: a Slice to a large end": """
+        g (float[N,3] x) => (float[?,3] y) <int64[1] one = {1}, int64[1] end = {1000000000}> {
+            r = Relu(x) y = Slice(r, one, end) }""",
+    "tract: a Range to a list of one": """
+        g (float[N,3] x) => (int64[N] y) <int64 zero = {0}, int64 one = {1}> {
+            n = Shape<end=1>(x) y = Range(zero, n, one) }""",
     "onnxruntime: Max of int16": """
         g (int16[3] a, int16[3] b) => (int16[3] y) { y = Max(a, b) }""",
 }
@@ -71,6 +124,47 @@ def test_a_query_that_sees_no_key_gives_zeros(runtime, runner, fit, tmp_path):
     expected = runner("onnxruntime").run(tmp_path / "in.onnx", feed)
     assert not expected[0][:, :, 0].any()
     assert runner(runtime).fault(tmp_path / "out.onnx", feed, expected) is None
+
+
+def test_a_concat_that_tract_cannot_size_asks_for_static_shapes(runner, fit, tmp_path):
+    model = model_with_weights("""g (float[1,1,H,4] x) => (float[1,2,H,4] y)
+        <float[4] twice = {1, 1, 2, 1}> {
+        low = MaxPool<kernel_shape=[1,1], strides=[2,1]>(x) up = Resize(low, , twice)
+        y = Concat<axis=1>(up, x) }""")
+    feed = random_feed(model)
+    [problem] = fit(model, "tract", status=1)["problems"]
+    assert problem["fix"] == "--target tract --input-shape x:1,1,SIZE,4"
+    expected = runner("onnxruntime").run(tmp_path / "in.onnx", feed)
+    assert runner("tract").fault(tmp_path / "in.onnx", feed, expected) is not None
+    fit(model, "tract", "--input-shape", "x:1,1,2,4")
+    assert runner("tract").fault(tmp_path / "out.onnx", feed, expected) is None
+
+
+def test_so_does_a_product_of_int64_and_a_size(runner, fit, tmp_path):
+    model = model_with_weights("""g (int64[N] x) => (float[N] y) {
+        size = Shape(x) scaled = Mul(x, size) y = Cast<to=1>(scaled) }""")
+    [problem] = fit(model, "tract", status=1)["problems"]
+    assert problem["fix"] == "--target tract --input-shape x:SIZE"
+    assert isinstance(runner("tract").run(tmp_path / "in.onnx", random_feed(model)), str)
+
+
+def test_so_does_a_pyramid_whose_levels_are_added_first(fit):
+    model = model_with_weights("""g (float[1,1,H,4] x) => (float[1,2,?,4] y)
+        <float[4] twice = {1, 1, 2, 1}> {
+        low = MaxPool<kernel_shape=[1,1], strides=[2,1]>(x) up = Resize(low, , twice)
+        sum = Add(up, x) y = Concat<axis=1>(up, sum) }""")
+    fixes = {problem["fix"] for problem in fit(model, "tract", status=1)["problems"]}
+    assert fixes == {"--target tract --input-shape x:1,1,SIZE,4"}
+
+
+@pytest.mark.parametrize("shape", ["N,S,4", "2,3,4"])
+def test_what_a_new_element_type_brings_is_lowered_too(shape, runner, fit, tmp_path):
+    model = model_with_weights(f"""g (float[{shape}] x, float[4,2] w_) => (float[?,?,2] y) {{
+        t = Transpose<perm=[1,0,2]>(x) y = MatMul(t, w_) }}""")
+    fit(model, "onnxruntime", "--dtype", "fp16")
+    feed = random_feed(model)
+    outputs = [runner("onnxruntime").run(tmp_path / n, feed) for n in ("in.onnx", "out.onnx")]
+    np.testing.assert_allclose(*outputs, atol=0.01)
 
 
 @pytest.mark.parametrize("name", CASES)
