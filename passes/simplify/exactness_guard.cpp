@@ -80,11 +80,29 @@ std::string_view ExactnessGuard::veto(rewrite::Edit& edit) {
   const Declaration declared = declarations_.find(rewriter_.current())->second;
   const std::vector<const Node*> nodes = rounded_otherwise(edit, declared.exactness);
   for (const Node* node : nodes) {
-    if (const auto objection = objection_at(*node, declared); !objection.empty()) return objection;
+    if (const auto objection = objection_at(*node, declared); !objection.empty()) {
+      vetoed_.insert(node->origin);
+      return objection;
+    }
   }
   const std::string_view objection = next_veto_ ? next_veto_(edit) : std::string_view();
   if (objection.empty() && !nodes.empty()) inexact_edits_.push_back(rewriter_.journal().size());
   return objection;
+}
+
+bool ExactnessGuard::reconsider() {
+  if (vetoed_.empty() || options_.everywhere) return false;
+  const RoundingHazards left = find_rounding_hazards(rewriter_.model());
+  bool frees_a_node = false;
+  for (const auto kind : {&RoundingHazards::on_sizes, &RoundingHazards::before_steps,
+                          &RoundingHazards::before_quantizers}) {
+    std::erase_if(hazards_.*kind, [&](Id origin) {
+      const bool is_gone = !(left.*kind).contains(origin);
+      frees_a_node = frees_a_node || (is_gone && vetoed_.contains(origin));
+      return is_gone;
+    });
+  }
+  return frees_a_node;
 }
 
 void ExactnessGuard::mark_inexact_edits(Journal& journal) const {

@@ -27,6 +27,8 @@ class ExactnessGuard {
   ExactnessGuard& operator=(const ExactnessGuard&) = delete;
   ~ExactnessGuard() = default;
 
+  /// Edits may have removed a Floor or a quantiser. True if that frees a node where one was vetoed.
+  bool reconsider();
   /// Notes in the rewriter's journal, of which this is a copy, which edits were inexact.
   void mark_inexact_edits(Journal& journal) const;
 
@@ -44,6 +46,8 @@ class ExactnessGuard {
   RoundingHazards hazards_;
   std::map<std::string, Declaration, std::less<>> declarations_;
   std::function<std::string_view(rewrite::Edit&)> next_veto_;
+  /// The origins of the nodes at which an edit was vetoed.
+  std::set<Id> vetoed_;
   /// Positions in the journal.
   std::vector<size_t> inexact_edits_;
 };

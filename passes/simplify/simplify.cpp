@@ -40,6 +40,7 @@ Simplified simplify(Model& model, const Catalog& catalog, const SimplifyOptions&
     return rewrite::run_to_fixed_point(rewriter, rewrites, assumptions, options.observer);
   };
   Strings warnings = run(catalog.enabled());
+  while (warnings.empty() && guard.reconsider()) warnings = run(catalog.enabled());
   // Only now, since a refused node that folds away or fuses needs no lowering.
   if (fitter) std::ranges::move(run(fitter->after(catalog.enabled())), back_inserter(warnings));
   const bool has_newer_opset = warn_of_newer_versions(model, warnings);

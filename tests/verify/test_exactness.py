@@ -177,3 +177,9 @@ def test_an_unknown_operators_stand_in_has_its_real_type(rewrite):
     result = rewrite(model)
     assert op_types(result.model) == ["LinearClassifier"]
     assert result.stderr == ""
+
+
+def test_a_step_that_folds_away_holds_nothing_back(rewrite):
+    graph = """g (float[N] x) => (float[N] y) <float a = {0.3}, float b = {0.7}> {
+        p = Mul(x, a)  q = Mul(p, b)  low = Less(q, a)  y = Where(low, q, q) }"""
+    assert op_types(rewrite(model_of(graph)).model) == ["Mul"]
