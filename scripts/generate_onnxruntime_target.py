@@ -32,7 +32,9 @@ TARGET = Path(__file__).resolve().parents[1] / "targets" / "onnxruntime.target"
 PART = re.compile(r"(# Generated from [^\n]*\n).*?(# End of what is generated)", re.DOTALL)
 FIRST_OPSET = 7
 OPEN_END = 2**31 - 1
-STANDARD = [schema for schema in onnx.defs.get_all_schemas_with_history() if not schema.domain]
+STANDARD: list[Any] = [
+    schema for schema in onnx.defs.get_all_schemas_with_history() if not schema.domain
+]
 KERNELS = [k for k in registry.get_all_opkernel_def() if k.provider == "CPUExecutionProvider"]
 IN_KERNELS = {name for k in KERNELS for names in k.type_constraints.values() for name in names}
 # The element types that any kernel takes.
