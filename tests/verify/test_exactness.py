@@ -181,5 +181,6 @@ def test_an_unknown_operators_stand_in_has_its_real_type(rewrite):
 
 def test_a_step_that_folds_away_holds_nothing_back(rewrite):
     graph = """g (float[N] x) => (float[N] y) <float a = {0.3}, float b = {0.7}> {
-        p = Mul(x, a)  q = Mul(p, b)  low = Less(q, a)  y = Where(low, q, q) }"""
+        p = Mul(x, a)  q = Mul(p, b)  whole = Floor(q)  sizes = Shape(whole)
+        y = Reshape(q, sizes) }"""
     assert op_types(rewrite(model_of(graph)).model) == ["Mul"]
