@@ -71,7 +71,7 @@ add_layer(target src/target USES rules)
 add_layer(options src/options USES target verify)
 add_layer(report src/report USES options diff HIDES nlohmann_json::nlohmann_json)
 include(cmake/page.cmake)
-add_layer(passes passes BATCH 10 USES report)
+add_layer(passes passes BATCH 10 USES report HIDES ${flat_tables})
 add_layer(compat src/compat USES passes)
 add_layer(pipeline src/pipeline USES compat)
 

@@ -51,7 +51,7 @@ class Request {
   }
 
   void serve() const {
-    if (command_ == "rewrite") {
+    if (command_ == "rewrite" || command_ == "merge") {
       rewrite();
     } else if (command_ == "check") {
       const report::CheckResult result = check_file(models_.at(0), options_);
@@ -78,7 +78,10 @@ class Request {
     if (row == nullptr) {
       fail("onnx-rewrite {} has no option \"{}\"; the header is newer", version(), name);
     }
-    if (kBits.contains(command_) && (row->where & kBits.at(command_)) == 0) {
+    const bool is_foreign =
+        command_ == "merge" ? (row->where & (kRewrite | kMerge)) == 0
+                            : kBits.contains(command_) && (row->where & kBits.at(command_)) == 0;
+    if (is_foreign) {
       fail("{} is no option of {}", name, command_);
     }
     set_option(options_, *row, name, value);
@@ -106,9 +109,10 @@ class Request {
 
   void rewrite() const {
     io::EncodedModel encoded;
-    const report::RewriteResult result = output_
-                                             ? rewrite_file(models_.at(0), *output_, options_)
-                                             : rewrite_in_memory(models_.at(0), encoded, options_);
+    const io::Source* second = command_ == "merge" ? &models_.at(1) : nullptr;
+    const report::RewriteResult result =
+        output_ ? rewrite_file(models_.at(0), *output_, options_, second)
+                : rewrite_in_memory(models_.at(0), encoded, options_, second);
     reply_("nodes_before", std::to_string(result.before.nodes));
     reply_("nodes_after", std::to_string(result.after.nodes));
     for (const auto& [name, count] : result.rewrites)

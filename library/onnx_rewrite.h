@@ -159,6 +159,30 @@ struct Options {
   bool with_html = {};
   /// rewrite: Say what became of a node, and why.
   std::vector<std::string> explain = {};
+  /// rewrite: Free a length that meets a table of positions, up to the traced one.
+  bool cut_tables = {};
+  /// rewrite: Make an input a constant, from a literal or a .npy file.
+  std::map<std::string, std::string> input_values = {};
+  /// rewrite: Take an image in this layout.
+  std::map<std::string, std::string> input_layouts = {};
+  /// rewrite: Take an input in this element type.
+  std::map<std::string, std::string> input_types = {};
+  /// rewrite: Take an image as BGR where the model has RGB, or the reverse.
+  std::vector<std::string> swap_channels = {};
+  /// rewrite: Subtract these from an image's channels, in the model's order.
+  std::map<std::string, std::vector<double>> input_means = {};
+  /// rewrite: Then divide the channels by these.
+  std::map<std::string, std::vector<double>> input_scales = {};
+  /// rewrite: Give a classifier's probabilities as a tensor, not as maps.
+  bool drop_zipmap = {};
+  /// rewrite: Rename an input, an output or an axis.
+  std::map<std::string, std::string> rename = {};
+  /// rewrite: Set an entry of the metadata.
+  std::map<std::string, std::string> metadata = {};
+  /// rewrite: Remove an entry of the metadata; * in KEY is any text.
+  std::vector<std::string> drop_metadata = {};
+  /// merge: Feed an output of A to an input of B.
+  std::vector<std::string> connect = {};
   // End of what is generated
 
   /// Like test_inputs, but from memory.
@@ -268,8 +292,10 @@ void add(Fields& fields, const std::string& key, const std::vector<T>& values) {
 
 template <typename T>
 void add(Fields& fields, const std::string& key, const std::map<std::string, T>& values) {
+  const bool is_equation =
+      key == "dims" || key == "input_values" || key == "metadata" || key == "rename";
   for (const auto& [name, value] : values) {
-    fields.emplace_back(key, name + (key == "dims" ? '=' : ':') + text_of(value));
+    fields.emplace_back(key, name + (is_equation ? '=' : ':') + text_of(value));
   }
 }
 
@@ -302,6 +328,18 @@ inline Fields call(const char* command, Fields fields, const Options& options) {
   add(fields, "no_run", options.no_run);
   add(fields, "input_shapes", options.input_shapes);
   add(fields, "dims", options.dims);
+  add(fields, "cut_tables", options.cut_tables);
+  add(fields, "input_values", options.input_values);
+  add(fields, "input_layouts", options.input_layouts);
+  add(fields, "input_types", options.input_types);
+  add(fields, "swap_channels", options.swap_channels);
+  add(fields, "input_means", options.input_means);
+  add(fields, "input_scales", options.input_scales);
+  add(fields, "drop_zipmap", options.drop_zipmap);
+  add(fields, "rename", options.rename);
+  add(fields, "metadata", options.metadata);
+  add(fields, "drop_metadata", options.drop_metadata);
+  add(fields, "connect", options.connect);
   add(fields, "inputs", options.inputs);
   add(fields, "outputs", options.outputs);
   add(fields, "drop_outputs", options.drop_outputs);
@@ -401,6 +439,15 @@ inline Result rewrite_model(const std::filesystem::path& input, const std::files
 /// The same, but the new model is the result's `model`.
 inline Result rewrite_in_memory(const ModelInput& model, const Options& options = {}) {
   return detail::result_of(detail::call("rewrite", {{model.key, model.value}}, options));
+}
+
+/// Joins two models as `options.connect` says, or side by side, and rewrites the result. With an
+/// empty `output`, the new model is the result's `model`.
+inline Result merge_models(const ModelInput& first, const ModelInput& second,
+                           const std::filesystem::path& output, const Options& options = {}) {
+  detail::Fields fields = {{first.key, first.value}, {second.key, second.value}};
+  detail::add(fields, "output", output);
+  return detail::result_of(detail::call("merge", std::move(fields), options));
 }
 
 /// Lists all that is wrong with a model, or keeps it from running on `options.target`.

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "options/test_data.h"
 #include "shape/infer.h"
+#include "support/error.h"
 
 namespace onnx_rewrite::passes {
 namespace {
@@ -38,6 +40,17 @@ bool Job::may_write() const {
   const verify::Verdict verdict = result.verification->verdict;
   return verdict == verify::Verdict::Verified ||
          (verdict == verify::Verdict::PartlyVerified && !options.strict);
+}
+
+verify::Options Job::early_verify_options(const Model& tested) const {
+  try {
+    return verify_options(tested, options);
+  } catch (const Error&) {
+    // If they don't suit the result either, the main verification says so.
+    return {.seed = options.seed,
+            .tolerance = {options.rtol, options.atol},
+            .progress = options.progress};
+  }
 }
 
 io::SaveOptions Job::save_options() const {

@@ -19,6 +19,13 @@
 
 namespace onnx_rewrite::passes {
 
+struct DeclaredDynamic {
+  std::string input;
+  size_t axis;
+  /// The size that it had.
+  int64_t traced;
+};
+
 /// One rewrite of one model.
 struct Job {
   const Options& options;
@@ -42,6 +49,13 @@ struct Job {
   /// By origin, the nodes as the user knows them. Only a target's problems need these.
   std::unordered_map<Id, NodeLabel> loaded_nodes = {};
 
+  /// The model that `merge` joins to this one, until it has.
+  std::optional<Model> second_model = std::nullopt;
+  /// The static axes that the user has declared dynamic.
+  std::vector<DeclaredDynamic> declared_dynamic = {};
+
+  /// Runtimes would have refused the model before the repairs.
+  bool has_invalid_nodes = false;
   /// Some nodes have no form at the wanted opset, but simplifying may remove them.
   bool has_opset_obstacles = false;
   bool has_new_opset = false;
@@ -56,6 +70,9 @@ struct Job {
   bool target_needs(target::Need need) const;
   /// False once the verdict or the target rules that out.
   bool may_write() const;
+  /// For a stage that may see other inputs than the result has. The user's test data suit the
+  /// result, so they are left out if they do not suit `tested`.
+  verify::Options early_verify_options(const Model& tested) const;
   io::SaveOptions save_options() const;
   void infer_facts();
 };

@@ -46,6 +46,9 @@ TYPES = {
     "NamedSizes": ("Mapping[str, int] | None = None", "std::map<std::string, std::int64_t>"),
     "NamedRanges": ("Ranges | None = None", "std::map<std::string, std::pair<double, double>>"),
     "NamedData": ("TestInputs | None = None", "std::map<std::string, std::filesystem::path>"),
+    "NamedTexts": ("Mapping[str, str] | None = None", "std::map<std::string, std::string>"),
+    "NamedNumbers": ("Numbers | None = None", "std::map<std::string, std::vector<double>>"),
+    "NamedValues": ("TestInputs | None = None", "std::map<std::string, std::string>"),
     "Samples": ("Sample | Sequence[Sample] | None = None", PATHS),
 }
 # The header's `rules` held texts before it could name files.
@@ -71,7 +74,7 @@ class Option:
     def commands(self) -> list[str]:
         return [
             c
-            for c in ("rewrite", "check", "diff", "inspect", "run")
+            for c in ("rewrite", "merge", "check", "diff", "inspect", "run")
             if f"k{c.title()}" in self.where
         ]
 

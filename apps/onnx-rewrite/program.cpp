@@ -75,6 +75,16 @@ Exit codes: 0 no difference that counts, 1 a difference, 2 trouble.)"},
   onnx-rewrite run model.onnx --input image:cat.npy --output-dir out
   onnx-rewrite run model.onnx --test-shape image:2,3,224,224 --dump /layer1/relu --output-dir out
   onnx-rewrite run model.onnx --input-dir test_data_set_0 --output-dir out)"},
+      {"merge",
+       kRewrite | kMerge,
+       merge_command,
+       {{"A", "The first model"}, {"B", "The second model"}, {"OUT", "Where to write the result"}},
+       "Joins two models, in a chain or side by side, and rewrites the result.",
+       R"(Examples:
+  onnx-rewrite merge detector.onnx nms.onnx out.onnx --connect boxes=boxes --connect scores=scores
+  onnx-rewrite merge depth.onnx segments.onnx out.onnx
+
+Exit codes: 0 written, 1 verification failed or target not met, 2 bad usage or bad input.)"},
       {"test-rules",
        0,
        test_rules_command,

@@ -32,7 +32,7 @@ void print_passes(const Options& options) {
 }
 
 /// With an empty `output`, the model is dropped.
-report::RewriteResult rewrite_showing_progress(const std::string& input, const std::string& output,
+report::RewriteResult rewrite_showing_progress(const Strings& inputs, const std::string& output,
                                                Options options) {
   ProgressLine line;
   if (options.verbose) {
@@ -40,10 +40,14 @@ report::RewriteResult rewrite_showing_progress(const std::string& input, const s
   } else if (!options.quiet) {
     options.progress = [&](std::string_view activity) { line.show(activity); };
   }
-  const io::Source source = source_at(input);
-  if (!output.empty() && output != kStandardStream) return rewrite_file(source, output, options);
+  std::vector<io::Source> sources;
+  std::ranges::transform(inputs, std::back_inserter(sources), source_at);
+  const io::Source* second = sources.size() > 1 ? &sources[1] : nullptr;
+  if (!output.empty() && output != kStandardStream) {
+    return rewrite_file(sources[0], output, options, second);
+  }
   io::EncodedModel encoded;
-  report::RewriteResult result = rewrite_in_memory(source, encoded, options);
+  report::RewriteResult result = rewrite_in_memory(sources[0], encoded, options, second);
   if (output.empty()) return result;
   if (encoded.data.size() > 0) fail("a model of over 2 GiB needs a file, for its external data");
   encoded.model.stream(
@@ -60,9 +64,7 @@ void print_warnings(const report::RewriteResult& result) {
   }
 }
 
-}  // namespace
-
-ExitCode rewrite_command(const Strings& paths, Options options) {
+ExitCode rewrite_and_report(const Strings& inputs, const std::string& output, Options options) {
   if (!options.show_target.empty()) {
     fmt::print("{}", target::read_target(options.show_target));
     return ExitCode::Success;
@@ -71,16 +73,15 @@ ExitCode rewrite_command(const Strings& paths, Options options) {
     print_passes(options);
     return ExitCode::Success;
   }
-  const std::string output = paths.size() > 1 ? paths[1] : "";
   const bool prints_model = output == kStandardStream;
   const bool prints_json = options.json == kStandardStream;
   if (prints_model && prints_json) fail("the model and --json cannot share standard output");
   if (prints_model && is_terminal(stdout))
     fail("- stands for standard output, but that is a terminal");
-  expect_places_for_reports(options, {paths[0]}, {output, output + ".data"});
+  expect_places_for_reports(options, inputs, {output, output + ".data"});
   options.with_html = !options.html.empty();
 
-  report::RewriteResult result = rewrite_showing_progress(paths[0], output, options);
+  report::RewriteResult result = rewrite_showing_progress(inputs, output, options);
   const bool is_accepted = result.written;
   if (output.empty()) result.written = false;
   if (!options.quiet) print_warnings(result);
@@ -95,6 +96,20 @@ ExitCode rewrite_command(const Strings& paths, Options options) {
   if (is_accepted) return ExitCode::Success;
   print_error(report::describe_refusal(result), {"no output was written"});
   return ExitCode::CheckFailed;
+}
+
+}  // namespace
+
+ExitCode rewrite_command(const Strings& paths, Options options) {
+  const Strings inputs(paths.begin(), paths.begin() + (paths.empty() ? 0 : 1));
+  return rewrite_and_report(inputs, paths.size() > 1 ? paths[1] : "", std::move(options));
+}
+
+ExitCode merge_command(const Strings& paths, const Options& options) {
+  if (paths[0] == kStandardStream && paths[1] == kStandardStream) {
+    fail("standard input holds only one model");
+  }
+  return rewrite_and_report({paths[0], paths[1]}, paths[2], options);
 }
 
 }  // namespace onnx_rewrite::app

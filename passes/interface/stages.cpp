@@ -59,22 +59,38 @@ Options take_dims_for(const Graph& graph, Options& later) {
   return now;
 }
 
+/// Also notes the static axes that become dynamic, for the stage that frees them.
+void declare_and_note(Job& job, const Options& shapes) {
+  const Values& inputs = job.model.graph->inputs();
+  std::vector<Type> before;
+  for (const Value* input : inputs) before.push_back(input->declared);
+  declare_input_shapes(job.model, shapes);
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    for (size_t axis = 0; before[index].shape && axis < before[index].shape->size(); ++axis) {
+      const Axis& old = (*before[index].shape)[axis];
+      if (old.is_static() && !(*inputs[index]->declared.shape)[axis].is_static()) {
+        job.declared_dynamic.push_back({inputs[index]->name, axis, *old.size});
+      }
+    }
+  }
+}
+
 }  // namespace
 
 Proposed cut_and_declare_shapes(Job& job) {
   const Options& options = job.options;
   if (options.inputs.empty() && options.outputs.empty() && options.drop_outputs.empty()) {
-    declare_input_shapes(job.model, options);
+    declare_and_note(job, options);
     return {};
   }
   // Sizes that are settled before the cut carry over to the new interface.
   const Graph& graph = *job.model.graph;
   Options later = options;
-  declare_input_shapes(job.model, take_shapes_for(graph, later));
-  declare_input_shapes(job.model, take_dims_for(graph, later));
+  declare_and_note(job, take_shapes_for(graph, later));
+  declare_and_note(job, take_dims_for(graph, later));
   const Cut cut = {cut_values(options.inputs), cut_values(options.outputs), options.drop_outputs};
   cut_graph(job.model, cut);
-  declare_input_shapes(job.model, later);
+  declare_and_note(job, later);
 
   for (const Value* input : graph.inputs()) {
     if (std::ranges::count(cut.inputs, input->name, &CutValue::name) == 0) continue;
@@ -96,8 +112,11 @@ Proposed cut_and_declare_shapes(Job& job) {
 Proposed rename_to_identifiers(Job& job) {
   // The names of inputs and outputs change only on the user's own word, never on a target's.
   Renamed renamed = rename_identifiers(job.model, job.options.rename_identifiers == Renaming::All);
-  job.result.renamed = {std::move(renamed.values), std::move(renamed.nodes),
-                        std::move(renamed.graphs), std::move(renamed.axes)};
+  report::Renamed& all = job.result.renamed;
+  all.values.merge(renamed.values);
+  all.nodes.merge(renamed.nodes);
+  all.graphs.merge(renamed.graphs);
+  all.axes.merge(renamed.axes);
   return {};
 }
 

@@ -8,6 +8,7 @@
 
 #include "io/structural_errors.h"
 #include "ir/clone.h"
+#include "ir/error.h"
 #include "ir/fact.h"
 #include "passes/common/reshaping.h"
 #include "passes/interface/rename_identifiers.h"

@@ -55,7 +55,7 @@ Proposed lift_legacy_opset(Job& job) {
   }
   proposal.model->ir_version = job.model.ir_version;
   proposal.oracle = [&job](const Model& lifted) {
-    return verify::verify_outputs(job.model, lifted, verify_options(job.model, job.options));
+    return verify::verify_outputs(job.model, lifted, job.early_verify_options(job.model));
   };
   proposal.record = [&job, opset] {
     job.faults.back().fix = Fix();

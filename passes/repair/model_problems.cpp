@@ -12,22 +12,6 @@
 namespace onnx_rewrite::passes {
 namespace {
 
-std::optional<std::string> find_violation(const Node& node, const Model& model) {
-  if (model.functions.called_by(node) != nullptr || node.is(io::kPlaceholder)) return std::nullopt;
-  if (node.opset == 0) return fmt::format("the domain \"{}\" is not imported", node.domain);
-  if (!node.domain.empty() || node.opset > schema::newest_opset()) return std::nullopt;
-  if (schema::find_operator(node.op_type, node.opset) == nullptr) {
-    return fmt::format("opset {} has no such operator", node.opset);
-  }
-  if (!node.subgraphs().empty() || node.has_attribute_reference()) return std::nullopt;
-  std::vector<DataType> types;
-  for (const Value* input : node.inputs()) {
-    const Fact& fact = fact_of(input);
-    types.push_back(fact.kind == TypeKind::Tensor ? fact.type : DataType::Undefined);
-  }
-  return schema::find_violation(node, types);
-}
-
 bool has_other_type(const Type& declared, const Fact& fact) {
   return declared.element != DataType::Undefined && fact.type != DataType::Undefined &&
          declared.element != fact.type;
@@ -43,6 +27,22 @@ bool is_stale(const Type& declared, const Fact& fact) {
 }
 
 }  // namespace
+
+std::optional<std::string> violation_of(const Node& node, const Model& model) {
+  if (model.functions.called_by(node) != nullptr || node.is(io::kPlaceholder)) return std::nullopt;
+  if (node.opset == 0) return fmt::format("the domain \"{}\" is not imported", node.domain);
+  if (!node.domain.empty() || node.opset > schema::newest_opset()) return std::nullopt;
+  if (schema::find_operator(node.op_type, node.opset) == nullptr) {
+    return fmt::format("opset {} has no such operator", node.opset);
+  }
+  if (!node.subgraphs().empty() || node.has_attribute_reference()) return std::nullopt;
+  std::vector<DataType> types;
+  for (const Value* input : node.inputs()) {
+    const Fact& fact = fact_of(input);
+    types.push_back(fact.kind == TypeKind::Tensor ? fact.type : DataType::Undefined);
+  }
+  return schema::find_violation(node, types);
+}
 
 std::vector<Node*> nodes_in_use(const Model& model) {
   std::vector<Node*> nodes;
@@ -65,7 +65,7 @@ std::vector<Node*> nodes_in_use(const Model& model) {
 Diagnostics find_invalid_nodes(const Model& model) {
   Diagnostics problems;
   for (const Node* node : nodes_in_use(model)) {
-    if (auto violation = find_violation(*node, model)) {
+    if (auto violation = violation_of(*node, model)) {
       problems.push_back({Diagnostic::Kind::Structure, std::move(*violation), label_of(*node)});
     }
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "ir/model.h"
@@ -12,6 +14,8 @@ namespace onnx_rewrite::passes {
 /// The nodes of the main graph, its subgraphs and the functions that it calls, in the file's order.
 std::vector<Node*> nodes_in_use(const Model& model);
 
+/// Why the standard does not allow the node, if it does not.
+std::optional<std::string> violation_of(const Node& node, const Model& model);
 /// Nodes that the standard does not allow.
 Diagnostics find_invalid_nodes(const Model& model);
 /// Declared types and shapes that differ from the real ones.

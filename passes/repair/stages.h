@@ -4,6 +4,10 @@
 
 namespace onnx_rewrite::passes {
 
+/// Repairs the nodes that no runtime loads. Throws Error for one that has several meanings.
+Proposed repair_nodes(Job& job);
 Proposed repair_splits(Job& job);
+/// Keeps a model that is still invalid from being called verified.
+Proposed report_invalid_nodes(Job& job);
 
 }  // namespace onnx_rewrite::passes

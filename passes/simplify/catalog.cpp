@@ -14,8 +14,11 @@ Catalog::Catalog() {
     add_in_front({{name, rewrite::Exactness::Exact, description}, Kind::Repair, true});
   };
   add_repair("lift_opset", "A model older than opset 7 is lifted to it.");
+  add_repair("repair_invalid_nodes",
+             "A node that no runtime loads is repaired, if it has one possible meaning.");
   add_repair("repair_split_sizes",
              "Split sizes that overshoot their axis are cut as torch.chunk would.");
+  add_repair("free_sizes", "A length, height or width that tracing baked in is freed.");
   add_repair("free_batch",
              "A batch that tracing baked into a model with a dynamic batch is freed.");
   for (rewrite::Rewrite& pass : leading_passes())

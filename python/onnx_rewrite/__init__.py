@@ -1,7 +1,7 @@
 """Simplifies, repairs, compares and runs ONNX models, and verifies what it changes."""
 
 from onnx_rewrite import _native
-from onnx_rewrite._api import check, diff, inspect, rewrite, run
+from onnx_rewrite._api import check, diff, inspect, merge, rewrite, run
 from onnx_rewrite._errors import Error, InputError, TargetError, UnsupportedError, VerificationError
 from onnx_rewrite._onnxsim import simplify
 from onnx_rewrite._onnxslim import slim
@@ -23,6 +23,7 @@ __all__ = [
     "check",
     "diff",
     "inspect",
+    "merge",
     "rewrite",
     "run",
     "simplify",

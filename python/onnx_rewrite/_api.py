@@ -21,6 +21,7 @@ Shapes = Mapping[str, Sequence[Optional[Union[int, str]]]]
 Sizes = Mapping[str, Sequence[int]]
 TestInputs = Mapping[str, Union[StrPath, "ArrayLike"]]
 Ranges = Mapping[str, tuple[float, float]]
+Numbers = Mapping[str, Sequence[float]]
 Sample = Union[StrPath, Mapping[str, "ArrayLike"]]
 
 logger = logging.getLogger("onnx_rewrite")
@@ -42,6 +43,17 @@ def rewrite(
     max_fold_growth: int | None = None,
     input_shapes: Shapes | None = None,
     dims: Mapping[str, int] | None = None,
+    cut_tables: bool = False,
+    input_values: TestInputs | None = None,
+    input_layouts: Mapping[str, str] | None = None,
+    input_types: Mapping[str, str] | None = None,
+    swap_channels: Sequence[str] = (),
+    input_means: Numbers | None = None,
+    input_scales: Numbers | None = None,
+    drop_zipmap: bool = False,
+    rename: Mapping[str, str] | None = None,
+    metadata: Mapping[str, str] | None = None,
+    drop_metadata: Sequence[str] = (),
     inputs: Sequence[str] = (),
     outputs: Sequence[str] = (),
     drop_outputs: Sequence[str] = (),
@@ -73,12 +85,34 @@ def rewrite(
     return rewrite_with(model, output, locals())
 
 
+def merge(
+    first: Model,
+    second: Model,
+    output: StrPath | None = None,
+    *,
+    # Generated from options.def: merge
+    connect: Sequence[str] = (),
+    # End of what is generated
+    **options: Any,
+) -> RewriteResult:
+    """Joins two models and rewrites the result, for which it takes the keywords of `rewrite`.
+
+    Each of `connect` is "OUTPUT=INPUT". Without any, the models run side by side.
+    """
+    if unknown := sorted(options.keys() - (rewrite.__kwdefaults__ or {}).keys()):
+        raise TypeError(f"merge() got an unexpected keyword argument {unknown[0]!r}")
+    return rewrite_with(first, output, {**options, "connect": connect}, second)
+
+
 @delaying_exit()
-def rewrite_with(model: Model, output: StrPath | None, options: Mapping[str, Any]) -> RewriteResult:
+def rewrite_with(
+    model: Model, output: StrPath | None, options: Mapping[str, Any], second: Model | None = None
+) -> RewriteResult:
     """Also takes the options that exist only for `simplify` and `slim`."""
     path = None if output is None else os.fsdecode(output)
+    other = None if second is None else source_of(second, "<second>")
     views, serialized, data = _native.rewrite(
-        source_of(model), path, _with_tensors(options), _log_stage
+        source_of(model), other, path, _with_tensors(options), _log_stage
     )
     result = read_report(RewriteResult, views, _serialized=serialized, _external_data=data)
     if result.after.bytes is None:
@@ -192,11 +226,13 @@ def _with_tensors(options: Mapping[str, Any]) -> dict[str, Any]:
         return {name: tensor_of(data) for name, data in _items(sample, "a sample of test_data")}
 
     given = _items(options.get("test_inputs"), "test_inputs")
+    values = _items(options.get("input_values"), "input_values")
     samples = options.get("test_data") or []
     if isinstance(samples, (str, os.PathLike, Mapping)):
         samples = [samples]
     return {
         **options,
+        "input_values": {name: converted(data) for name, data in values},
         "test_inputs": {name: converted(data) for name, data in given},
         "test_data": [converted_sample(sample) for sample in samples],
     }

@@ -17,9 +17,14 @@ Progress: TypeAlias = Callable[[str], object]
 VERSION: str
 
 def rewrite(
-    model: Source, output: str | None, options: Options, progress: Progress, /
+    model: Source,
+    second: Source | None,
+    output: str | None,
+    options: Options,
+    progress: Progress,
+    /,
 ) -> tuple[Views, bytes, bytes]:
-    """Without an output, also gives the model and, past 2 GiB, its external data."""
+    """Merges a second model in first. Without an output, also gives the model and its data."""
 
 def diff(before: Source, after: Source, options: Options, progress: Progress, /) -> Views: ...
 def check(model: Source, options: Options, /) -> Views: ...

@@ -90,6 +90,20 @@ class KeywordReader {
   void read(uint64_t& into) const { cast(into, "an integer of at least 0"); }
   void read(std::optional<int>& into) const { cast(into, "an integer"); }
   void read(NamedRanges& into) const { cast(into, "a dict from names to pairs of numbers"); }
+  void read(NamedTexts& into) const { cast(into, "a dict from names to strings"); }
+  void read(NamedNumbers& into) const { cast(into, "a dict from names to lists of numbers"); }
+
+  void read(NamedValues& into) const {
+    std::map<std::string, nb::handle> values;
+    cast(values, "a dict from names to values");
+    for (const auto& [name, value] : values) {
+      if (nb::isinstance<nb::tuple>(value)) {
+        into[name] = tensor_from(value);
+      } else {
+        into[name] = path_from(value).string();
+      }
+    }
+  }
 
   void read(std::string& into) const {
     std::filesystem::path given;
@@ -194,11 +208,11 @@ io::Source source_from(nb::handle source) {
   return {name, pieces};
 }
 
-Options options_from(const nb::dict& keywords, Where command) {
+Options options_from(const nb::dict& keywords, int commands) {
   Options options;
   for (const OptionRow& row : option_rows()) {
     const nb::object value = keywords.get(std::string(row.name).c_str(), nb::none());
-    if ((row.where & command) == 0 || value.is_none()) continue;
+    if ((row.where & commands) == 0 || value.is_none()) continue;
     std::visit([&](auto member) { KeywordReader(row, value).read(options.*member); }, row.member);
   }
   return options;

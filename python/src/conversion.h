@@ -15,8 +15,8 @@ namespace nb = nanobind;
 io::Source source_from(nb::handle source);
 std::filesystem::path path_from(nb::handle path);
 
-/// The options of this command. A missing key, or None, leaves the default. Errors name the key.
-Options options_from(const nb::dict& keywords, Where command);
+/// The options of these commands. A missing key, or None, leaves the default. Errors name the key.
+Options options_from(const nb::dict& keywords, int commands);
 
 nb::object to_python(const Datum& datum);
 /// Malformed UTF-8 becomes U+FFFD.

@@ -58,15 +58,18 @@ nb::tuple views_of(const Result& result) {
   return nb::make_tuple(report::to_json(result, version()), to_python(text_of(result)));
 }
 
-nb::tuple rewrite(nb::handle model, nb::handle output, const nb::dict& given, nb::handle progress) {
-  Options options = options_from(given, kRewrite);
+nb::tuple rewrite(nb::handle model, nb::handle second, nb::handle output, const nb::dict& given,
+                  nb::handle progress) {
+  Options options = options_from(given, kRewrite | kMerge);
   options.progress = progress_to(progress);
   const io::Source source = source_from(model);
+  const auto other = second.is_none() ? std::nullopt : std::optional(source_from(second));
+  const io::Source* merged = other ? &*other : nullptr;
   const auto path = output.is_none() ? std::nullopt : std::optional(path_from(output));
   io::EncodedModel encoded;
   const report::RewriteResult result = without_gil([&] {
-    return path ? rewrite_file(source, *path, options)
-                : rewrite_in_memory(source, encoded, options);
+    return path ? rewrite_file(source, *path, options, merged)
+                : rewrite_in_memory(source, encoded, options, merged);
   });
   return nb::make_tuple(views_of(result), to_python(encoded.model), to_python(encoded.data));
 }
@@ -138,7 +141,8 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 void define(nb::module_& module) {
   nb::register_exception_translator(translate);
   module.attr("VERSION") = std::string(version());
-  module.def("rewrite", rewrite, nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
+  module.def("rewrite", rewrite, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(),
+             nb::arg());
   module.def("diff", diff);
   module.def("check", check);
   module.def("inspect", inspect);

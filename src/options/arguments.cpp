@@ -106,6 +106,19 @@ Named<std::pair<double, double>> parse_range(std::string_view flag, std::string_
   return {std::string(argument.substr(0, is_named ? colon : 0)), {*low, *high}};
 }
 
+Named<std::vector<double>> parse_numbers(std::string_view flag, std::string_view argument) {
+  const size_t colon = argument.rfind(':');
+  const bool is_named = colon != std::string_view::npos;
+  Named<std::vector<double>> numbers = {.name =
+                                            std::string(argument.substr(0, is_named ? colon : 0))};
+  for (const std::string& text : split(argument.substr(is_named ? colon + 1 : 0), ',')) {
+    const auto number = parse_real(text);
+    if (!number) fail(R"({} {}: "{}" is not a number)", flag, argument, text);
+    numbers.value.push_back(*number);
+  }
+  return numbers;
+}
+
 Named<std::filesystem::path> parse_named_file(std::string_view flag, std::string_view argument) {
   std::error_code ignored;
   for (size_t colon = argument.find(':'); colon != std::string_view::npos;

@@ -54,6 +54,8 @@ Named<Ints> parse_sizes(std::string_view flag, std::string_view argument);
 Named<int64_t> parse_dim(std::string_view flag, std::string_view argument);
 /// "audio:-1,1"
 Named<std::pair<double, double>> parse_range(std::string_view flag, std::string_view argument);
+/// "image:0.5,0.5,0.5"
+Named<std::vector<double>> parse_numbers(std::string_view flag, std::string_view argument);
 /// "image:cat.npy". Both parts may hold colons, so the cut is where the rest names a file.
 Named<std::filesystem::path> parse_named_file(std::string_view flag, std::string_view argument);
 

@@ -30,6 +30,9 @@ class TextReader {
   void read(NamedSizes& into) const { add_named(label_, parse_dim(label_, text_), into); }
   void read(NamedRanges& into) const { add_named(label_, parse_range(label_, text_), into); }
   void read(NamedData& into) const { add_named(label_, parse_named_file(label_, text_), into); }
+  void read(NamedNumbers& into) const { add_named(label_, parse_numbers(label_, text_), into); }
+  void read(NamedTexts& into) const { add_named(label_, named_text(), into); }
+  void read(NamedValues& into) const { add_named(label_, named_text(), into); }
 
   void read(Strings& into) const {
     if (!row_.syntax.ends_with(",...")) {
@@ -71,6 +74,17 @@ class TextReader {
  private:
   [[noreturn]] void reject(std::string_view expected) const {
     fail("{} {}: expected {}", label_, text_, expected);
+  }
+
+  /// A value after "=" may hold anything, and a name before ":" may.
+  Named<std::string> named_text() const {
+    const bool is_equation = row_.syntax.find('=') != std::string_view::npos;
+    const size_t cut = is_equation ? text_.find('=') : text_.rfind(':');
+    if (cut == std::string_view::npos) {
+      if (is_equation) reject(row_.syntax);
+      return {{}, std::string(text_)};
+    }
+    return {std::string(text_.substr(0, cut)), std::string(text_.substr(cut + 1))};
   }
 
   template <typename Number>

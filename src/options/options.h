@@ -45,6 +45,10 @@ using NamedStaticShapes = std::map<std::string, Ints>;
 using NamedSizes = std::map<std::string, int64_t>;
 using NamedRanges = std::map<std::string, std::pair<double, double>>;
 using NamedData = std::map<std::string, InputData>;
+using NamedTexts = std::map<std::string, std::string>;
+using NamedNumbers = std::map<std::string, std::vector<double>>;
+/// A literal or the path of a file, or the data itself.
+using NamedValues = std::map<std::string, std::variant<std::string, Tensor>>;
 
 struct Options {
 #define GROUP(title)
@@ -62,12 +66,14 @@ struct Options {
 };
 
 /// The bits of OptionRow::where: the commands that take an option, and the front ends that don't.
-enum Where : uint8_t {
+enum Where : uint16_t {
   kRewrite = 1,
   kCheck = 2,
   kDiff = 4,
   kInspect = 8,
   kRun = 16,
+  /// `merge` takes the options of a rewrite too.
+  kMerge = 1024,
   kShellOnly = 32,
   kNotInPython = 64,
 };
@@ -86,7 +92,7 @@ struct OptionRow {
                   uint64_t, std::optional<double>, NamedShapes, NamedStaticShapes, NamedSizes,
                   NamedRanges, NamedData, Samples, VerifyLevel, std::optional<FloatType>,
                   ConstantStorage, std::optional<Renaming>, std::optional<ValueFormat>, Colour,
-                  io::InitializerInputs>
+                  io::InitializerInputs, NamedTexts, NamedNumbers, NamedValues>
       member;
 
   bool is_switch() const { return std::holds_alternative<bool Options::*>(member); }

@@ -129,6 +129,10 @@ io::FilesRead files_read_for(const Options& options) {
     if (path == nullptr) continue;
     for (const fs::path& file : sample_files(*path)) files.add(file, "test data");
   }
+  for (const auto& [name, value] : options.input_values) {
+    const auto* text = std::get_if<std::string>(&value);
+    if (text != nullptr && names_tensor_file(*text)) files.add(*text, "an input's value");
+  }
   for (const fs::path& file : options.rules) files.add(file, "rules");
   if (std::ranges::count(target::builtin_target_names(), options.target) == 0) {
     files.add(options.target, "the target");

@@ -101,8 +101,9 @@ void check_loaded(const io::Source& source, const Options& options, io::Survey& 
   }
   passes::declare_input_shapes(model, options);
   shape::infer(model);
-  append(result.problems, passes::find_invalid_nodes(model));
   Model repaired = repaired_copy(model, result);
+  shape::infer(repaired);
+  append(result.problems, passes::find_invalid_nodes(repaired));
   const auto has_fix = [](const Diagnostic& problem) { return problem.fix.has_value(); };
   if (std::ranges::all_of(result.problems, has_fix)) try_to_run(repaired, result);
   append(result.problems, passes::find_stale_shapes(model));

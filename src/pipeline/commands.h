@@ -18,12 +18,14 @@
 namespace onnx_rewrite {
 
 /// Loads, repairs, simplifies, verifies and saves a model; `input` may be `output`. If verification
-/// fails or the target is missed, the result says so and nothing is written.
+/// fails or the target is missed, the result says so and nothing is written. A `second` model is
+/// first merged into the input, as `options.connect` says.
 report::RewriteResult rewrite_file(const io::Source& input, const std::filesystem::path& output,
-                                   const Options& options = {});
+                                   const Options& options = {}, const io::Source* second = nullptr);
 /// The same, but what would be written is left in `output`, which refers to the input's weights.
 report::RewriteResult rewrite_in_memory(const io::Source& input, io::EncodedModel& output,
-                                        const Options& options = {});
+                                        const Options& options = {},
+                                        const io::Source* second = nullptr);
 
 /// Lists all that is wrong with a model, and writes nothing. Throws only if the file is no model.
 report::CheckResult check_file(const io::Source& source, const Options& options = {});

@@ -33,7 +33,7 @@ void keep_value_info_of(Model& model, const std::set<std::string>& names) {
 }
 
 bool fixes_sizes(const Options& options) {
-  return !options.input_shapes.empty() || !options.dims.empty();
+  return !options.input_shapes.empty() || !options.dims.empty() || !options.input_values.empty();
 }
 
 bool has_old_if(const Model& model) {
@@ -121,7 +121,10 @@ std::string FileCheck::new_failure(const schema::Validity& validity) {
   for (const auto& [check, cause] : validity.failures) {
     // A new output may have no rank that could be declared.
     if (check == Check::Ranks && !options_.outputs.empty()) continue;
-    if (!of_input_) of_input_ = schema::check_validity(io::as_binary(input_));
+    if (!of_input_) {
+      of_input_ = of_inputs(
+          [](const io::Source& input) { return schema::check_validity(io::as_binary(input)); });
+    }
     if (!of_input_->is_complete || of_input_->failures.contains(check)) continue;
     return describe_failure(check, cause);
   }
@@ -133,11 +136,23 @@ std::string FileCheck::new_failure_once_folded(const Model& model) {
   const auto failure = validity.failures.find(Check::NodeInference);
   if (failure == validity.failures.end()) return {};
   if (!of_folded_input_) {
-    of_folded_input_ =
-        validity_once_folded(io::load_model(input_, options_.initializer_inputs).model);
+    of_folded_input_ = of_inputs([&](const io::Source& input) {
+      return validity_once_folded(io::load_model(input, options_.initializer_inputs).model);
+    });
   }
   if (of_folded_input_->failures.contains(Check::NodeInference)) return {};
   return describe_failure(Check::NodeInference, failure->second);
+}
+
+schema::Validity FileCheck::of_inputs(
+    const std::function<schema::Validity(const io::Source&)>& check) const {
+  schema::Validity all;
+  for (const io::Source& input : inputs_) {
+    schema::Validity own = check(input);
+    all.failures.merge(own.failures);
+    all.is_complete = all.is_complete && own.is_complete;
+  }
+  return all;
 }
 
 bool FileCheck::try_next_remedy() {

@@ -23,8 +23,11 @@ passes::Proposed drop_added_value_info(passes::Job& job);
 /// invalid one is not written: the caller starts again with the next remedy, while there is one.
 class FileCheck {
  public:
-  FileCheck(io::Source input, const Options& options)
-      : input_(std::move(input)), options_(options) {}
+  /// With a `second` model, the checks are those that both pass.
+  FileCheck(io::Source input, const Options& options, const io::Source* second = nullptr)
+      : inputs_({std::move(input)}), options_(options) {
+    if (second != nullptr) inputs_.push_back(*second);
+  }
 
   /// Enables the passes that spell a node so that ONNX's inference sizes it right.
   void enable_inference_workarounds(passes::Catalog& catalog) const;
@@ -44,11 +47,13 @@ class FileCheck {
   std::string new_failure(const schema::Validity& validity);
   /// Withdrawing a fold is no cure where a runtime makes that fold itself, and then fails.
   std::string new_failure_once_folded(const Model& model);
+  /// What any of the inputs fails.
+  schema::Validity of_inputs(const std::function<schema::Validity(const io::Source&)>& check) const;
   bool adds_value_info() const;
   std::string invalidity(const Model& model);
   void accept(const io::Source& file);
 
-  io::Source input_;
+  std::vector<io::Source> inputs_;
   const Options& options_;
   Remedy remedy_ = Remedy::None;
   passes::Job* job_ = nullptr;

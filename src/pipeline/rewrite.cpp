@@ -47,14 +47,15 @@ class Pipeline {
  public:
   /// With `memory`, the model goes there, and `output` is only a name.
   Pipeline(const io::Source& input, std::filesystem::path output, io::EncodedModel* memory,
-           const Options& options)
+           const Options& options, const io::Source* second)
       : input_(input),
+        second_(second),
         output_(std::move(output)),
         memory_(memory),
         options_(options),
         target_(target::load_target_if_named(options.target)),
         catalog_(selected_catalog(options, target_.get())),
-        file_check_(input, options) {}
+        file_check_(input, options, second) {}
 
   RewriteResult run() {
     while (true) {
@@ -71,18 +72,25 @@ class Pipeline {
     file_check_.enable_inference_workarounds(catalog_);
     options_.announce("loading");
     io::LoadedModel loaded = io::load_model(input_, options_.initializer_inputs);
-    const io::FilesRead spared = files_to_spare(loaded);
+    io::FilesRead spared = files_read_for(options_);
+    spare(input_, loaded, spared);
+    std::optional<io::LoadedModel> second;
+    if (second_ != nullptr) {
+      second = io::load_model(*second_, options_.initializer_inputs);
+      spare(*second_, *second, spared);
+    }
     if (memory_ == nullptr) {
       io::check_writable(output_);
       spared.expect_spared_by(output_);
     }
     passes::Job job = job_for(std::move(loaded));
+    if (second) add_second(job, std::move(*second));
     file_check_.prepare(job);
-    in_file(input_.path, [&] { run_all_stages(job); });
+    in_file(job.result.before.path, [&] { run_all_stages(job); });
 
     RewriteResult& result = job.result;
     result.after = report::figures_of(job.model, output_);
-    if (!result.problems.empty())
+    if (!result.problems.empty() && second_ == nullptr)
       suggest_static_shapes(input_, options_, job.model, result.problems);
     if (!job.may_write()) return std::move(result);
     options_.announce("writing");
@@ -107,12 +115,23 @@ class Pipeline {
     return job;
   }
 
+  /// The figures before a merge are those of both models together.
+  void add_second(passes::Job& job, io::LoadedModel second) const {
+    report::ModelFigures& both = job.result.before;
+    const report::ModelFigures own = report::figures_of(second.model, second_->path);
+    both.path = fmt::format("{} + {}", both.path.string(), own.path.string());
+    both.bytes += second.file_bytes;
+    both.nodes += own.nodes;
+    for (const auto& [op, count] : own.operators) both.operators[op] += count;
+    std::ranges::move(second.dropped_inputs, std::back_inserter(job.result.dropped_inputs));
+    job.had_external_data |= second.had_external_data && !io::is_text_format(output_);
+    job.second_model = std::move(second.model);
+  }
+
   /// A model may be replaced together with its weights, but neither without the other.
-  io::FilesRead files_to_spare(const io::LoadedModel& loaded) const {
-    io::FilesRead files = files_read_for(options_);
-    if (input_.memory || io::would_replace(output_, input_.path)) return files;
-    files.add_model(input_.path, loaded.data_files);
-    return files;
+  void spare(const io::Source& source, const io::LoadedModel& loaded, io::FilesRead& files) const {
+    if (source.memory || io::would_replace(output_, source.path)) return;
+    files.add_model(source.path, loaded.data_files);
   }
 
   uint64_t save(const Model& model, const io::SaveOptions& how) {
@@ -126,6 +145,8 @@ class Pipeline {
   }
 
   const io::Source& input_;
+  /// Null unless it is a merge.
+  const io::Source* second_;
   std::filesystem::path output_;
   io::EncodedModel* memory_;
   const Options& options_;
@@ -137,11 +158,11 @@ class Pipeline {
 }  // namespace
 
 RewriteResult rewrite_file(const io::Source& input, const std::filesystem::path& output,
-                           const Options& options) {
+                           const Options& options, const io::Source* second) {
   try {
     expect_consistent(options);
     set_thread_count(options.threads);
-    return Pipeline(input, output, nullptr, options).run();
+    return Pipeline(input, output, nullptr, options, second).run();
   } catch (Error& error) {
     error.notes.emplace_back("no output was written");
     throw;
@@ -149,11 +170,11 @@ RewriteResult rewrite_file(const io::Source& input, const std::filesystem::path&
 }
 
 RewriteResult rewrite_in_memory(const io::Source& input, io::EncodedModel& output,
-                                const Options& options) {
+                                const Options& options, const io::Source* second) {
   if (options.external_data) fail("external data was asked for, but no file is written");
   expect_consistent(options);
   set_thread_count(options.threads);
-  return Pipeline(input, "<result>", &output, options).run();
+  return Pipeline(input, "<result>", &output, options, second).run();
 }
 
 }  // namespace onnx_rewrite

@@ -45,6 +45,10 @@ bool has_opset_obstacles(const Job& job) {
   return job.has_opset_obstacles;
 }
 
+bool has_input_values(const Job& job) {
+  return !job.options.input_values.empty();
+}
+
 bool wants_identifiers(const Job& job) {
   return job.options.rename_identifiers || job.target_needs(target::Need::Identifiers);
 }
@@ -52,13 +56,22 @@ bool wants_identifiers(const Job& job) {
 constexpr auto kAlways = [](const Job&) { return true; };
 
 constexpr auto kStages = std::to_array<Stage>({
+    {[](const Job& job) { return job.second_model.has_value(); }, passes::merge_second_model},
+    {[](const Job& job) { return job.options.drop_zipmap; }, passes::drop_zipmaps},
     {kAlways, passes::cut_and_declare_shapes},
     // Early, so that all that follows can be verified without the operators that these remove.
     {has_unverifiable_rules, passes::apply_unverifiable_rules},
     {[](const Job& job) { return passes::has_legacy_opset(job.model) && job.runs("lift_opset"); },
      passes::lift_legacy_opset, Role::Repair},
+    {kAlways, passes::repair_nodes, Role::Repair},
     {[](const Job& job) { return job.runs("repair_split_sizes"); }, passes::repair_splits,
      Role::Repair},
+    {has_input_values, passes::make_inputs_constant},
+    {[](const Job& job) { return !job.declared_dynamic.empty() && job.runs("free_sizes"); },
+     passes::free_sizes_as_asked},
+    {[](const Job& job) { return job.runs("free_sizes"); }, passes::free_baked_sizes,
+     Role::RiskyRepair},
+    {[](const Job& job) { return passes::asks_for_images(job.options); }, passes::take_images},
     {[](const Job& job) { return !job.options.dynamic_batch && job.runs("free_batch"); },
      passes::free_baked_batch, Role::RiskyRepair},
     {[](const Job& job) { return job.options.dynamic_batch; }, passes::free_batch_as_asked},
@@ -69,8 +82,12 @@ constexpr auto kStages = std::to_array<Stage>({
     // Again, for the patterns that only simplifying has uncovered.
     {has_unverifiable_rules, passes::apply_unverifiable_rules},
     {[](const Job& job) { return job.options.dtype.has_value(); }, passes::convert_float_type},
+    {has_input_values, passes::drop_unread_inputs},
+    {[](const Job& job) { return job.has_invalid_nodes; }, passes::report_invalid_nodes},
     {[](const Job& job) { return job.has_new_opset; }, passes::lower_ir_version},
     {[](const Job& job) { return job.typed_results.has_value(); }, drop_added_value_info},
+    {[](const Job& job) { return !job.options.rename.empty(); }, passes::rename_as_asked},
+    {kAlways, passes::edit_metadata},
     {wants_identifiers, passes::rename_to_identifiers},
     {[](const Job& job) { return job.target != nullptr; }, passes::fit_file_to_target},
 });

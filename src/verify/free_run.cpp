@@ -25,4 +25,17 @@ Report verify_outputs(const Model& original, const Model& other, const Options& 
   return tally.finish(Trials(original, options).attempt_essential(attempt));
 }
 
+Report verify_against(const Reference& reference, const Model& changed, const Options& options) {
+  Tally tally(changed);
+  const auto attempt = [&](const Trial& trial, const Data& inputs) {
+    if (tally.failed()) return;
+    const Data expected = reference(inputs, trial.draw.seed);
+    const auto judge = [&](size_t index, const Datum& got) {
+      return compare(expected[index], got, Strictness::Accumulated, options.tolerance);
+    };
+    tally.add(trial.sizes, judge_outputs(expected.size(), changed, inputs, trial.draw.seed, judge));
+  };
+  return tally.finish(Trials(changed, options).attempt_essential(attempt));
+}
+
 }  // namespace onnx_rewrite::verify
