@@ -282,8 +282,10 @@ class ParameterRules {
   }
 
   Dims resized(size_t axis, int64_t size) {
-    if (size == traced(axis)) return {data_[axis]};
-    if (node_.get<std::string>("keep_aspect_ratio_policy", "stretch") == "stretch") {
+    // The model's own input is more often resized to the fixed size that the network needs.
+    const bool is_input = is_input_size(data_[axis]);
+    if (node_.get<std::string>("keep_aspect_ratio_policy", "stretch") == "stretch" &&
+        (!is_input || size != traced(axis))) {
       for (const Dim& earlier : flow_.free_sizes()) {
         if (flow_.traced(earlier) != size ||
             flow_.roots_of(earlier) != flow_.roots_of(data_[axis])) {
@@ -294,8 +296,7 @@ class ParameterRules {
                                  describe(earlier)));
         return {earlier};
       }
-      // The model's own input is more often resized to what the network needs.
-      if (size % traced(axis) == 0 && !is_input_size(data_[axis])) {
+      if (size % traced(axis) == 0 && !is_input) {
         flow_.assume(
             "resize by", node_,
             fmt::format("it resized {} to {}, and now by that factor", traced(axis), size));

@@ -192,7 +192,8 @@ class Preprocessor {
 
   void normalize(Value& value, size_t axis) {
     const auto sums_channels = [](const Use& use) {
-      return use.node->is("Conv") && use.index == 0 && use.node->get<int64_t>("group", 1) == 1;
+      return use.node->is("Shape") ||
+             (use.node->is("Conv") && use.index == 0 && use.node->get<int64_t>("group", 1) == 1);
     };
     // Weights can be swapped in place of the image, which then stays in the caller's order.
     const bool swaps_weights =
@@ -201,7 +202,8 @@ class Preprocessor {
     std::vector<double> scale = image_.scale;
     if (swaps_weights) {
       for (const Use& use : value.uses()) {
-        use.node->set_input(1, with_channels_swapped(use.node->input(1), 1));
+        if (use.node->is("Conv"))
+          use.node->set_input(1, with_channels_swapped(use.node->input(1), 1));
       }
       if (mean.size() > 1) std::swap(mean[0], mean[2]);
       if (scale.size() > 1) std::swap(scale[0], scale[2]);

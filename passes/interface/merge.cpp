@@ -329,6 +329,11 @@ MergedModel merge_models(const Model& first, const Model& second, const Strings&
 
 Proposed merge_second_model(Job& job) {
   MergedModel merged = merge_models(job.model, *job.second_model, job.options.connect);
+  if (job.target != nullptr) {
+    for (const Node* node : all_nodes(merged.model)) {
+      job.loaded_nodes.try_emplace(node->origin, label_of(*node));
+    }
+  }
   for (std::string& note : merged.notes)
     job.result.conversions.push_back({"merge", std::move(note)});
   const auto one_after_the_other = [&job, feeds = merged.feeds, kept = merged.kept_outputs](

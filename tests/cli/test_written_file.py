@@ -194,7 +194,7 @@ def test_a_long_list_of_sizes_stays_out_of_the_external_data(tool, tmp_path, out
 
 def test_an_input_that_fails_the_checks_is_still_simplified(rewrite):
     model = model_of("g (float[3] x, int64[3] k) => (float[3] y) { a = Identity(x) y = Add(a, k) }")
-    assert op_types(rewrite(model).model) == ["Add"]
+    assert op_types(rewrite(model, "--skip", "repair_invalid_nodes").model) == ["Add"]
 
 
 def test_a_type_error_that_a_stored_type_hid_is_not_blamed_on_the_rewrite(rewrite):

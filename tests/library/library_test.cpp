@@ -59,6 +59,29 @@ TEST_CASE("the public header rewrites, checks, compares, describes and runs mode
   CHECK_THROWS_AS(inspect_model(ModelBytes{"no model"}), Failure);
 }
 
+TEST_CASE("the public header edits the interface, and merges models") {
+  Options options;
+  options.input_layouts = {{"image", "nhwc"}};
+  options.input_means = {{"image", {0.5, 0.25, 1}}};
+  options.rename = {{"image", "pixels"}};
+  options.metadata = {{"task", "a=b"}};
+  const Result edited = rewrite_in_memory(kModel, options);
+  CHECK(edited.verified);
+  CHECK(edited.text.find("less 0.5,0.25,1") != std::string::npos);
+  CHECK(edited.model.find("a=b") != std::string::npos);
+
+  const Result merged = merge_models(kModel, ModelBytes{edited.model}, "");
+  CHECK(merged.verified);
+  CHECK(inspect_model(ModelBytes{merged.model}).text.find("pixels") != std::string::npos);
+
+  Options bad;
+  bad.input_values = {{"image", "0"}};
+  CHECK_THROWS_WITH_AS(rewrite_in_memory(kModel, bad), doctest::Contains("shape open"), Failure);
+  bad.connect = {"none=image"};
+  CHECK_THROWS_WITH_AS(merge_models(kModel, kModel, "", bad), doctest::Contains("none"), Failure);
+  CHECK_THROWS_WITH_AS(rewrite_in_memory(kModel, bad), doctest::Contains("no option"), Failure);
+}
+
 TEST_CASE("a refused rewrite carries its report") {
   try {
     rewrite_in_memory(kModel, {.target = "wonnx"});

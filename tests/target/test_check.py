@@ -43,7 +43,8 @@ def test_it_goes_on_past_what_a_rewrite_refuses(problems):
         [a] t = Add(x, ghost) [b] t = Relu(x) [c] u = Add(x, i) [d] v = Nonesuch(x)
         y = Relu(t) }""")
     found = problems(model)
-    assert outline(found) == [("structure", node, None) for node in ("a", "b", None, "c", "d")]
+    fixes = {"a": None, "b": None, None: None, "c": "", "d": None}
+    assert outline(found) == [("structure", node, fix) for node, fix in fixes.items()]
     assert '"ghost" is not defined' in found[0]["message"]
     assert '"t" is defined twice' in found[1]["message"]
 

@@ -114,7 +114,7 @@ def test_a_failure_that_becomes_an_answer_is_named(rewrite):
              flat = Reshape(x, baked)  s = Shape(flat)  zeros = ConstantOfShape(s)
              sum = ReduceSum<keepdims = 0>(zeros)  y = Add(x, sum) }"""
     )
-    result = rewrite(model)
+    result = rewrite(model, "--skip", "free_sizes")
     assert result.verdict == "partly_verified"
     assert 'the original fails where axis "length"' in result.report["verification"]["reasons"][0]
     assert rewrite(model, "--dim", "length=8").verdict == "verified"

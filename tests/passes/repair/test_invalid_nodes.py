@@ -1,0 +1,206 @@
+"""Exports that ONNX Runtime refuses are repaired where they have one meaning."""
+
+import json
+import math
+
+import numpy as np
+import onnx
+import pytest
+from support.text_models import model_of, op_types
+
+X = np.array([[-2, 0, 0.5], [1, 3, 7]], np.float32)
+Y = np.array([[1, 0, 0], [2, 0.25, 4]], np.float32)
+CUBE = np.linspace(-1, 1, 24, dtype=np.float32).reshape(1, 3, 2, 4)
+
+
+@pytest.fixture
+def repaired(rewrite, ort_session):
+    """repaired(text, opset, **feed) gives the outputs of the repaired model."""
+
+    def run(text, opset, **feed):
+        model = model_of(text, opset)
+        with pytest.raises(Exception, match="ONNXRuntimeError"):
+            ort_session(model).run(None, feed)
+        result = rewrite(model)
+        assert set(result.repairs) == {"repair_invalid_nodes"}
+        assert result.verdict == "verified"
+        onnx.checker.check_model(result.model, full_check=True)
+        return ort_session(result.model).run(None, feed)
+
+    return run
+
+
+def unless_zero(guard, values):
+    return np.where(guard == 0, 0, values)
+
+
+FOREIGN = {
+    "AddV2(x, y)": lambda: X + Y,
+    "DivNoNan(x, y)": lambda: unless_zero(Y, X / Y),
+    "Erfc(x)": lambda: np.vectorize(math.erfc)(X),
+    "Expm1(x)": lambda: np.expm1(X),
+    "GreaterEqual(x, y)": lambda: X >= Y,
+    "IsFinite(x)": lambda: np.isfinite(X),
+    "IsNan(x)": lambda: np.isnan(X),
+    "LessEqual(x, y)": lambda: X <= Y,
+    "Log1p(y)": lambda: np.log1p(Y),
+    "Maximum(x, y)": lambda: np.maximum(X, Y),
+    "Minimum(x, y)": lambda: np.minimum(X, Y),
+    "MulNoNan(x, y)": lambda: X * Y,
+    "NotEqual(x, y)": lambda: X != Y,
+    "Relu6(x)": lambda: np.clip(X, 0, 6),
+    "Rint(x)": lambda: np.rint(X),
+    "Rsqrt(y)": lambda: Y**-0.5,
+    "Silu(x)": lambda: X / (1 + np.exp(-X)),
+    "Square(x)": lambda: X * X,
+    "SquaredDifference(x, y)": lambda: (X - Y) ** 2,
+    "StopGradient(x)": lambda: X,
+    "Xdivy(x, y)": lambda: unless_zero(X, X / Y),
+    "Xlogy(x, y)": lambda: unless_zero(X, X * np.log(Y)),
+}
+
+
+@pytest.mark.parametrize("call", FOREIGN)
+def test_a_foreign_operator_is_spelled_out(repaired, call):
+    text = f"g (float[2,3] x, float[2,3] y) => (float[2,3] z) {{ r = {call}  z = Cast<to = 1>(r) }}"
+    [z] = repaired(text, 13, x=X, y=Y)
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(z, FOREIGN[call](), rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("node", "opset", "expected"),
+    [
+        ("Unsqueeze<axes = [0]>(x)", 13, X[None]),
+        ("ReduceMean<axes = [1]>(x)", 18, X.mean(1, keepdims=True)),
+        ("Clip<min = 0.0, max = 2.0>(x)", 12, X.clip(0, 2)),
+        ("Slice<starts = [1], ends = [3], axes = [1]>(x)", 11, X[:, 1:]),
+        ("ReduceSum(x, one)", 11, X.sum(1, keepdims=True)),
+        ("HardSwish(x)", 11, X * np.clip(X / 6 + 0.5, 0, 1)),
+        ('Einsum<equation = "ij->ji">(x)', 11, X.T),
+        ("Upsample(x, twice)", 13, X.repeat(2, 1)),
+        ("Resize(x, twice)", 13, X.repeat(2, 1)),
+    ],
+)
+def test_a_node_of_another_opset_is_converted(repaired, node, opset, expected):
+    text = f"""g (float[2,3] x) => (float{list(expected.shape)} y)
+               <int64[1] one = {{1}}, float[2] twice = {{1, 2}}> {{ y = {node} }}"""
+    np.testing.assert_allclose(repaired(text, opset, x=X)[0], expected, rtol=1e-6)
+
+
+def test_a_node_in_a_branch_is_repaired(repaired):
+    text = """g (float[2,3] x, bool c) => (float[2,3] y) {
+        y = If(c) <then_branch = a () => (float[2,3] p) { p = Square(x) },
+                   else_branch = b () => (float[2,3] q) { q = Clip<min = 0.0>(x) }> }"""
+    np.testing.assert_array_equal(repaired(text, 13, x=X, c=np.array(True))[0], X * X)
+    np.testing.assert_array_equal(repaired(text, 13, x=X, c=np.array(False))[0], X.clip(0))
+
+
+@pytest.mark.parametrize(
+    ("result", "nodes", "expected"),
+    [
+        ("int64[2,1]", "y = ReduceSum(mask, one)", (X > 0).sum(1, keepdims=True)),
+        ("float[2,3]", "y = CumSum(mask, axis)", (X > 0).cumsum(1)),
+        ("float[2,3]", "y = Mul(mask, x)", X.clip(0)),
+        ("bool[2,3]", "y = Mul(mask, mask)", X > 0),
+        ("float[2,3]", "y = Add(x, one)", X + 1),
+        ("float[3,2]", "y = Reshape(x, narrow)", X.reshape(3, 2)),
+        ("float[2,3]", "b = Cast<to = 2>(mask)  y = Where(b, x, zero)", X.clip(0)),
+        ("float16[2,3]", "h = Cast<to = 10>(x)  y = Add(h, zero)", X),
+        ("float16[2,3]", "y = Relu(x)", X.clip(0)),
+    ],
+)
+def test_an_operand_is_cast(repaired, result, nodes, expected):
+    text = f"""g (float[2,3] x) => ({result} y)
+               <float zero = {{0}}, int64[1] one = {{1}}, int64 axis = {{1}},
+                int32[2] narrow = {{3, 2}}> {{ mask = Greater(x, zero)  {nodes} }}"""
+    np.testing.assert_array_equal(repaired(text, 13, x=X)[0], expected)
+
+
+def test_a_constant_beyond_float16_keeps_its_range(repaired):
+    text = """g (float16[2,3] x) => (float16[2,3] y) <float big = {1e6}> {
+        p = Mul(x, big)  y = Div(p, big) }"""
+    np.testing.assert_array_equal(repaired(text, 13, x=X.astype(np.float16))[0], X)
+
+
+def prelu(shape):
+    return f"""g (float{shape} x) => (float{shape} y) <float[3] slope = {{0.5, 2, 3}}> {{
+        y = PRelu(x, slope) }}"""
+
+
+def test_slopes_go_to_the_channels(repaired):
+    [y] = repaired(prelu([1, 3, 2, 4]), 9, x=CUBE)
+    np.testing.assert_allclose(y, np.where(CUBE < 0, CUBE * [[[0.5]], [[2]], [[3]]], CUBE))
+
+
+def test_spatial_is_dropped(repaired):
+    text = """g (float[1,3,2,4] x) => (float[1,3,2,4] y) <float[3] k = {1, 4, 16}> {
+        y = BatchNormalization<spatial = 0, epsilon = 0.0>(x, k, k, k, k) }"""
+    k = np.array([1, 4, 16]).reshape(3, 1, 1)
+    np.testing.assert_allclose(repaired(text, 8, x=CUBE)[0], (CUBE - k) * k**0.5 + k, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("text", "opset"),
+    [
+        (prelu([1, 3, 2, 3]), 9),
+        (prelu("[1,3,features]"), 9),
+        (
+            """g (float[1,1,2] x) => (float[1,1,2] y) <float[1,2] k = {1, 4}> {
+               y = BatchNormalization<spatial = 0>(x, k, k, k, k) }""",
+            8,
+        ),
+        ("g (float[2] x) => (float[2] y) { y = vendor.Erfc(x) }", 13),
+        ("g (float[2] x, float[2] k) => (float[2] y) { y = LayerNormalization(x, k) }", 13),
+    ],
+)
+def test_a_model_that_runs_is_not_repaired(rewrite, text, opset):
+    result = rewrite(model_of(text, opset))
+    assert result.repairs == []
+    assert "invalid" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "reading"),
+    [
+        ("g (bool[2] x) => (int64[2] y) { [bad] y = Add(x, x) }", "as Or"),
+        ("g (int64[2] x) => (bool[2] y) { [bad] y = Not(x) }", "bit by bit"),
+        ("g (int64[2] x, float k) => (int64[2] y) { [bad] y = Mul(x, k) }", "in int64"),
+        (
+            """g (float[2,3] x) => (float[1,2,3] y) {
+               u = Unsqueeze<axes = [0]>(x)  [bad] y = Softmax<axis = 1>(u) }""",
+            "as before opset 13",
+        ),
+    ],
+)
+def test_several_readings_are_listed_and_refused(rewrite, text, reading):
+    result = rewrite(model_of(text, 13), status=2)
+    assert result.model is None
+    assert 'node "bad"' in result.stderr
+    assert reading in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("node", "flags"),
+    [
+        ("Digamma(x)", []),
+        ("Erfc<approximate = 1>(x)", []),
+        ("Relu<slope = 1.0>(x)", []),
+        ("Erfc(x)", ["--skip", "repair_invalid_nodes"]),
+    ],
+)
+def test_what_stays_invalid_is_not_verified(rewrite, node, flags):
+    model = model_of(f"g (float[2] x) => (float[2] y) {{ [bad] y = {node} }}", 13)
+    result = rewrite(model, *flags)
+    assert op_types(result.model) == op_types(model)
+    assert result.verdict == "partly_verified"
+    assert 'the model is invalid, so runtimes may refuse it: node "bad"' in result.stderr
+    assert rewrite(model, *flags, "--strict", status=1).model is None
+
+
+def test_duplicate_node_names_are_listed_and_repaired(repaired, tool, tmp_path):
+    text = "g (float[2,3] x) => (float[2,3] y) { [layer] a = Abs(x)  [layer] y = Sqrt(a) }"
+    np.testing.assert_allclose(repaired(text, 13, x=X)[0], np.abs(X) ** 0.5)
+    report = json.loads(tool("check", tmp_path / "in.onnx", "--json", status=1).stdout)
+    [problem] = report["problems"]
+    assert (problem["node"], problem["fix"]) == ("layer", "")
