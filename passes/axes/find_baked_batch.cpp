@@ -15,8 +15,9 @@ namespace {
 
 /// Batches up to this one are always tried as the traced one.
 constexpr int64_t kMaxUsualBatch = 64;
-/// For the other dynamic axes: sizes that the usual strides and windows divide.
-constexpr auto kOtherSizes = std::to_array<int64_t>({224, 448, 256, 512, 384, 768});
+/// For the other dynamic axes: sizes that the usual strides and windows divide. The last two are
+/// for audio, of which the others would leave no frame.
+constexpr auto kOtherSizes = std::to_array<int64_t>({224, 448, 256, 512, 384, 768, 16000, 32000});
 
 bool is_usual_batch(int64_t size) {
   return size >= 1 && size <= kMaxUsualBatch;
@@ -90,6 +91,8 @@ class SymptomSearch {
       const Dim left = size_at(condition.left, 1, others);
       const Dim right = size_at(condition.right, 1, others);
       const int64_t smaller = std::min(left, right).offset();
+      // With nothing left of the other axes, every batch would seem to work.
+      if (std::max(left, right).offset() <= 0) return {};
       if (smaller > 0) candidates.insert(std::max(left, right).offset() / smaller);
     }
     Ints working;

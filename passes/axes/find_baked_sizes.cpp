@@ -91,15 +91,14 @@ class TraceSearch {
   }
 
   BakedSizes run() {
-    for (size_t known = SIZE_MAX; known != ranges_.size();) {
-      known = ranges_.size();
-      for (const SizeEquation& equation : equations_) narrow(equation);
-    }
+    narrow_all();
+    if (assume_single_sample()) narrow_all();
     std::vector<SizesByKey> traces;
     for (const SizeEquation& equation : equations_) {
       if (traces.empty() && open_unknowns(equation).size() == 2) traces = factorings_of(equation);
     }
     if (traces.empty()) traces.push_back(chosen_sizes());
+    if (first_ == nullptr) return {};
     BakedSizes baked = {.node = first_};
     for (const SizesByKey& trace : traces) {
       if (AxisSizes axes = by_axis(trace); !axes.empty())
@@ -123,6 +122,30 @@ class TraceSearch {
 
   void note_first(const Node* node) {
     if (first_ == nullptr || node->origin < first_->origin) first_ = node;
+  }
+
+  void narrow_all() {
+    for (size_t known = SIZE_MAX; known != ranges_.size();) {
+      known = ranges_.size();
+      for (const SizeEquation& equation : equations_) narrow(equation);
+    }
+  }
+
+  /// Of a product with the batch, many factorings would fit, and all but one would mix samples.
+  /// If the batch was not 1, the other size has to be cut in two later, which is refused.
+  bool assume_single_sample() {
+    std::set<uint64_t> open;
+    for (const SizeEquation& equation : equations_) {
+      const std::vector<uint64_t> own = open_unknowns(equation);
+      if (own.size() > 1) open.insert(own.begin(), own.end());
+    }
+    const auto batch = open.empty() ? std::nullopt : find_dynamic_batch(model_);
+    if (!batch) return false;
+    const size_t known = ranges_.size();
+    for (const uint64_t key : batch->keys) {
+      if (open.contains(key) && batch->naming != DynamicBatch::Naming::Other) ranges_[key] = {1, 1};
+    }
+    return ranges_.size() > known;
   }
 
   void narrow(const SizeEquation& equation) {

@@ -90,14 +90,16 @@ NodeRepair adopt_opset_of_form(Node& node, const Model& /*model*/) {
   if (std::vector<int> typed = opsets_that_take(node, true); !typed.empty()) {
     opsets = std::move(typed);
   }
-  const std::string fault = fmt::format("opset {} has no such node", node.opset);
+  std::string fault = schema::find_violation(node, std::vector<DataType>(node.inputs().size()))
+                          .value_or(fmt::format("opset {} has no such node", node.opset));
+  fault = fault.substr(0, fault.find('\n'));
   const auto change = meaning_change_of(node);
   if (change && opsets.front() < change->since && change->since <= opsets.back()) {
     refuse_meanings(node, fault, *change);
   }
   const int own = node.opset;
   node.opset = std::ranges::min(opsets, {}, [&](int opset) { return std::abs(opset - own); });
-  return fmt::format("it has the form of opset {}, not of {}, and was converted", node.opset, own);
+  return fmt::format("it was converted from opset {}, whose form it has: {}", node.opset, fault);
 }
 
 NodeRepair adopt_opset_of_types(Node& node, const Model& /*model*/) {

@@ -71,6 +71,30 @@ def test_a_product_is_taken_apart_in_its_own_order(rewrite, outputs_of, shape, t
     np.testing.assert_allclose(y, softmax(x.reshape(-1, 2, 15)).reshape(x.shape), atol=1e-6)
 
 
+def test_a_length_that_is_baked_together_with_the_batch(rewrite, outputs_of):
+    model = model_of(
+        """g (float[batch,L,2] x) => (float[batch,L,2] y)
+           <int64[2] rows = {-1, 2}, int64[3] tokens = {1, 24, 2}> {
+             r = Reshape(x, rows)  t = Reshape(r, tokens)  y = Softmax<axis = 1>(t) }"""
+    )
+    result = rewrite(model)
+    assert "L = 24" in result.report["repairs"][0]["description"]
+    x = drawn(3, 5, 2)
+    expected = softmax(x.transpose(0, 2, 1)).transpose(0, 2, 1)
+    np.testing.assert_allclose(outputs_of(result.model, x=x)[0], expected, atol=1e-6)
+
+
+def test_a_baked_batch_of_audio_is_freed_after_its_length(rewrite, outputs_of):
+    model = model_of(
+        """g (float[1,1,4000] x) => (float[1,4] y) <int64[2] frames = {1, 4}> {
+             p = MaxPool<kernel_shape = [2], strides = [1000]>(x)
+             q = MaxPool<kernel_shape = [3], strides = [1], pads = [1, 1]>(p)
+             f = Reshape(q, frames)  y = Softmax(f) }"""
+    )
+    result = rewrite(model, "--input-shape", "x:batch,1,samples")
+    assert outputs_of(result.model, x=drawn(2, 1, 6000))[0].shape == (2, 6)
+
+
 def sequence_model(nodes, constants="", result="?,?"):
     return model_of(
         f"""g (float[1,6] x) => (float[{result}] y)
