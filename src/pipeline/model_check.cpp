@@ -70,8 +70,9 @@ void try_to_run(Model& model, CheckResult& result) {
 void find_model_problems(Model& model, const target::Target* target, bool tries_to_run,
                          CheckResult& result) {
   shape::infer(model);
-  append(result.problems, passes::find_invalid_nodes(model, target));
   Model repaired = repaired_copy(model, result);
+  shape::infer(repaired);
+  append(result.problems, passes::find_invalid_nodes(repaired, target));
   const auto has_fix = [](const Diagnostic& problem) { return problem.fix.has_value(); };
   if (tries_to_run && std::ranges::all_of(result.problems, has_fix)) try_to_run(repaired, result);
   append(result.problems, passes::find_stale_shapes(model));

@@ -15,6 +15,7 @@ class RuleParser {
   explicit RuleParser(Tokens& tokens) : tokens_(tokens), expressions_(tokens) {}
 
   void parse_format(std::string_view kind_of_file);
+  int64_t format() const { return expressions_.format; }
   /// A rule, which is added to `rules`, or a definition. False if neither comes next.
   bool parse_statement(std::vector<Rule>& rules);
   /// A pattern and conditions without a replacement, for `matches`. The pattern allows attributes

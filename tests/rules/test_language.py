@@ -115,3 +115,11 @@ def test_new_words_are_still_names_in_format_1(rewrite, rules):
     graph = "g (float[3] x) => (double[3] y) { a = Abs(x)  y = Cast<to = 11>(a) }"
     result = rewrite(model_of(graph), "--rules", rules(text, version=1), "--passes", "define")
     assert op_types(result.model) == ["Cast", "Abs"]
+
+
+@pytest.mark.parametrize(("version", "status"), [(1, 0), (2, 1)])
+def test_only_in_format_1_does_runs_all_take_any_name(rewrite, tmp_path, version, status):
+    target = tmp_path / "board.target"
+    target.write_text(f"format {version}\nruns all")
+    result = rewrite(one_node("Ramp(x)"), "--target", target, status=status)
+    assert (result.model is None) == bool(status)
