@@ -1,4 +1,4 @@
-"""Run a model in ONNX Runtime, OpenCV, tract or WONNX, and compare the results.
+"""Run many models through one of the adapters that we ship, and compare the results.
 
 Each runtime lives in a process of its own, because some crash on a model that they can't handle,
 and because two releases of OpenCV can't share one. OpenCV 5 is looked for in the folder `opencv5`
@@ -11,72 +11,16 @@ import select
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import onnx
 
 Array = np.ndarray[Any, Any]
 Feed = dict[str, Array]
 
-
-def output_names(path: Path) -> list[str]:
-    return [value.name for value in onnx.load(path, load_external_data=False).graph.output]
-
-
-def run_onnxruntime(path: Path, feed: Feed) -> list[Array]:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4
-    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    return list(session.run(None, feed))
-
-
-def run_opencv(path: Path, feed: Feed) -> list[Array]:
-    import cv2
-
-    cv2.setNumThreads(1)
-    net = cv2.dnn.readNetFromONNX(str(path))
-    for name, array in feed.items():
-        # Release 4 computes everything in float32, and the bindings take a third axis for channels.
-        blob = array.astype(np.float32) if cv2.__version__.startswith("4") else array
-        matrix = cv2.Mat(blob, wrap_channels=False)  # type: ignore[no-untyped-call]
-        net.setInput(matrix, name)
-    return list(net.forward(output_names(path)))
-
-
-def run_tract(path: Path, feed: Feed) -> list[Array]:
-    import tract
-
-    model = tract.onnx().load(path).into_model()
-    inputs = [feed[model.input_name(index)] for index in range(model.input_count())]
-    return [tensor.to_numpy().copy() for tensor in model.into_runnable().run(inputs)]
-
-
-def run_wonnx(path: Path, feed: Feed) -> list[Array]:
-    import wonnx
-
-    def as_floats(array: Array) -> list[float]:
-        # The bindings take only floats, and copy their bits to the device. There, integers have 32.
-        words = array.astype(np.int32).view(np.float32) if array.dtype.kind == "i" else array
-        return list(words.ravel().tolist())
-
-    session = wonnx.Session.from_path(str(path))
-    results = session.run({name: as_floats(array) for name, array in feed.items()})
-    return [np.array(results[name]) for name in output_names(path)]
-
-
-RUNTIMES: dict[str, Callable[[Path, Feed], list[Array]]] = {
-    "onnxruntime": run_onnxruntime,
-    "opencv": run_opencv,
-    "opencv5": run_opencv,
-    "tract": run_tract,
-    "wonnx": run_wonnx,
-}
+# Those that tests/requirements.txt installs.
+RUNTIMES = ("onnxruntime", "opencv", "opencv5", "tract", "wonnx")
 
 
 def difference(expected: list[Array], actual: list[Array], runtime: str) -> str | None:
@@ -154,19 +98,21 @@ def serve(runtime: str) -> None:
     # Runtimes print to standard output too.
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "adapters"))
+    from run_model import describe, load_runtime, run_model
+
     if runtime == "opencv5":
         sys.path.insert(0, str(Path(sys.prefix, "opencv5")))
     while True:
         path, feed = pickle.load(sys.stdin.buffer)
         answer: object
         try:
-            answer = RUNTIMES[runtime](path, feed)
-            if runtime == "opencv5" and not sys.modules["cv2"].__version__.startswith("5"):
-                raise ImportError(f"OpenCV 5 is not in {sys.path[0]}")
+            load_runtime(runtime)
+            answer = run_model(runtime, path, feed)
         except ImportError as error:
-            answer = error
+            answer = ImportError(describe(error))
         except BaseException as error:  # A panic in Rust is no Exception.
-            answer = " ".join(str(error).split()) or type(error).__name__
+            answer = describe(error)
         pickle.dump(answer, answers)
         answers.flush()
 

@@ -56,6 +56,9 @@ class Request {
     } else if (command_ == "check") {
       const report::CheckResult result = check_file(models_.at(0), options_);
       send_report(result, result.problems.empty());
+    } else if (command_ == "debug") {
+      const report::DebugResult result = debug_file(models_.at(0), output_.value_or(""), options_);
+      send_report(result, result.passed());
     } else if (command_ == "diff") {
       diff();
     } else if (command_ == "inspect") {
@@ -69,11 +72,9 @@ class Request {
 
  private:
   void set(std::string_view name, std::string_view value) {
-    static const std::map<std::string_view, Where> kBits = {{"check", kCheck},
-                                                            {"diff", kDiff},
-                                                            {"inspect", kInspect},
-                                                            {"rewrite", kRewrite},
-                                                            {"run", kRun}};
+    static const std::map<std::string_view, Where> kBits = {
+        {"check", kCheck},     {"debug", kDebug},     {"diff", kDiff},
+        {"inspect", kInspect}, {"rewrite", kRewrite}, {"run", kRun}};
     const OptionRow* row = find_option(name);
     if (row == nullptr) {
       fail("onnx-rewrite {} has no option \"{}\"; the header is newer", version(), name);
@@ -115,6 +116,10 @@ class Request {
       reply_("rewrite", fmt::format("{} {}", count, name));
     if (result.verification && result.verification->verdict == verify::Verdict::Verified) {
       reply_("verified", "");
+    }
+    if (result.on_runtime &&
+        result.on_runtime->status == report::RuntimeReport::Status::Confirmed) {
+      reply_("confirmed_on", result.on_runtime->name);
     }
     std::string text = report::to_text(result);
     for (const report::Explanation& explanation : result.explanations)

@@ -34,7 +34,7 @@ __attribute__((visibility("default"))) void onnx_rewrite_call(
 // different releases of this header can be linked into one program.
 // NOLINTNEXTLINE(modernize-concat-nested-namespaces): that would need C++20.
 namespace onnx_rewrite {
-inline namespace v2 {
+inline namespace v3 {
 
 /// A tensor of numbers.
 struct Array {
@@ -76,7 +76,7 @@ struct Options {
   std::string target = {};
   /// rewrite: Write nothing that is only partly verified.
   bool strict = {};
-  /// rewrite, diff, run: How many threads to use. Default: the cores available.
+  /// rewrite, diff, run, debug: How many threads to use. Default: the cores available.
   int threads = {};
   /// rewrite: Make only the rewrites that keep every bit.
   bool exact = {};
@@ -127,21 +127,21 @@ struct Options {
   /// rewrite: full compares the outputs at a second size, and fails if they drift apart
   /// (default|none|full).
   std::string verify = {};
-  /// rewrite, diff, run: Run with an input at this shape; * in NAME is any text.
+  /// rewrite, diff, run, debug: Run with an input at this shape; * in NAME is any text.
   std::map<std::string, std::vector<std::int64_t>> test_shapes = {};
-  /// rewrite, diff: Generate an input's values in this range, both ends included.
+  /// rewrite, diff, debug: Generate an input's values in this range, both ends included.
   std::map<std::string, std::pair<double, double>> test_ranges = {};
-  /// rewrite, diff: Also run with an input from a .npy or .pb file.
+  /// rewrite, diff, debug: Also run with an input from a .npy or .pb file.
   std::map<std::string, std::filesystem::path> test_inputs = {};
-  /// rewrite, diff: Also run on the samples of an .npz file, or of a folder of them.
+  /// rewrite, diff, debug: Also run on the samples of an .npz file, or of a folder of them.
   std::vector<std::filesystem::path> test_data = {};
-  /// rewrite, diff: Generate no inputs.
+  /// rewrite, diff, debug: Generate no inputs.
   bool only_test_data = {};
-  /// rewrite, diff, run: Seed of the generated inputs.
+  /// rewrite, diff, run, debug: Seed of the generated inputs.
   std::uint64_t seed = {};
-  /// rewrite, diff: Relative tolerance for floats.
+  /// rewrite, diff, debug: Relative tolerance for floats.
   std::optional<double> rtol = {};
-  /// rewrite, diff: Absolute tolerance for floats.
+  /// rewrite, diff, debug: Absolute tolerance for floats.
   std::optional<double> atol = {};
   /// rewrite: How constants are stored (initializers|nodes).
   std::string constants = {};
@@ -159,6 +159,14 @@ struct Options {
   bool with_html = {};
   /// rewrite: Say what became of a node, and why.
   std::vector<std::string> explain = {};
+  /// rewrite, debug: Run the model there, and find the nodes that it gets wrong.
+  std::string runtime = {};
+  /// rewrite, debug: Call the runtime at most this often. Default: 200.
+  std::optional<int> runtime_calls = {};
+  /// rewrite, debug: The time limit of each call. Default: 600.
+  std::optional<double> runtime_timeout = {};
+  /// rewrite: Write the target, with what was learned from the runtime.
+  std::string save_target = {};
   // End of what is generated
 
   /// Like test_inputs, but from memory.
@@ -167,9 +175,9 @@ struct Options {
   std::function<void(const std::string&)> progress = {};
 };
 
-/// What check_model, diff_models and inspect_model give.
+/// What check_model, debug_model, diff_models and inspect_model give.
 struct Report {
-  /// Whether the command would exit with 0: no problems, or no difference.
+  /// Whether the command would exit with 0: no problems, no fault, or no difference.
   bool passed = false;
   /// What the command prints.
   std::string text = {};
@@ -194,6 +202,8 @@ struct Result {
   /// whose contents are `external_data`.
   std::string model = {};
   std::string external_data = {};
+  /// With Options::runtime: its name, if every output was right there.
+  std::string confirmed_on = {};
 };
 
 /// Bad input, or a result that fails verification or misses the target. Nothing was written.
@@ -298,6 +308,10 @@ inline Fields call(const char* command, Fields fields, const Options& options) {
   add(fields, "max_fold_growth", options.max_fold_growth);
   add(fields, "fold_limit", options.fold_limit);
   add(fields, "fold_limit_operators", options.fold_limit_operators);
+  add(fields, "runtime", options.runtime);
+  add(fields, "runtime_calls", options.runtime_calls);
+  add(fields, "runtime_timeout", options.runtime_timeout);
+  add(fields, "save_target", options.save_target);
   add(fields, "normalize", options.normalize);
   add(fields, "no_run", options.no_run);
   add(fields, "input_shapes", options.input_shapes);
@@ -369,6 +383,7 @@ inline Result result_of(Fields replies) {
     if (key == "nodes_after") result.nodes_after = std::stoull(value);
     if (key == "rewrite") result.rewrites[value.substr(value.find(' ') + 1)] = std::stoull(value);
     if (key == "verified") result.verified = true;
+    if (key == "confirmed_on") result.confirmed_on = value;
     if (key == "json") result.json = value;
     if (key == "text") result.text = value;
     if (key == "html") result.html = value;
@@ -408,6 +423,14 @@ inline Report check_model(const ModelInput& model, const Options& options = {}) 
   return detail::report_of(detail::call("check", {{model.key, model.value}}, options));
 }
 
+/// Finds the first node that `options.runtime` refuses or gets wrong. The smallest model that shows
+/// that is written to `output`, unless this is empty.
+inline Report debug_model(const ModelInput& model, const std::filesystem::path& output,
+                          const Options& options) {
+  return detail::report_of(
+      detail::call("debug", {{model.key, model.value}, {"output", output.string()}}, options));
+}
+
 /// Says how two models differ in structure, weights and behaviour.
 inline Report diff_models(const ModelInput& before, const ModelInput& after,
                           const Options& options = {}) {
@@ -440,9 +463,11 @@ inline std::map<std::string, Array> run_model(const ModelInput& model,
   return outputs;
 }
 
-}  // namespace v2
+}  // namespace v3
 
-namespace v1 = v2;  // NOLINT(misc-unused-alias-decls): for programs that spell it out
+// For programs that spell it out.
+namespace v1 = v3;  // NOLINT(misc-unused-alias-decls)
+namespace v2 = v3;  // NOLINT(misc-unused-alias-decls)
 
 }  // namespace onnx_rewrite
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "io/model_file.h"
+#include "ir/journal.h"
 #include "options/options.h"
 #include "passes/simplify/catalog.h"
 #include "report/rewrite_result.h"
@@ -41,6 +42,9 @@ struct Job {
   bool avoids_invalid_constants = false;
   /// By origin, the nodes as the user knows them. Only a target's problems need these.
   std::unordered_map<Id, NodeLabel> loaded_nodes = {};
+
+  /// The edits of the latest simplification.
+  Journal journal = {};
 
   /// Some nodes have no form at the wanted opset, but simplifying may remove them.
   bool has_opset_obstacles = false;

@@ -71,7 +71,7 @@ class Option:
     def commands(self) -> list[str]:
         return [
             c
-            for c in ("rewrite", "check", "diff", "inspect", "run")
+            for c in ("rewrite", "check", "diff", "inspect", "run", "debug")
             if f"k{c.title()}" in self.where
         ]
 

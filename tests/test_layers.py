@@ -23,10 +23,11 @@ ALLOWED = {
     "target": "rules schema",
     "options": "io target verify",
     "report": "diff options shape verify",
+    "runtime": "eval io ops options report schema shape target verify",
     "passes": "eval io ops options report rewrite rules schema shape target verify",
     "compat": "options passes rewrite",
-    "pipeline": "compat diff eval io options passes report rules schema shape verify",
-    "apps": "compat eval io options passes pipeline report rules schema target",
+    "pipeline": "compat diff eval io options passes report rules runtime schema shape verify",
+    "apps": "compat eval io options passes pipeline report rules runtime schema target",
 }
 PRIVATE_HEADER = "io/proto.h"
 FOLDERS = [

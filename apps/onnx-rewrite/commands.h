@@ -18,6 +18,7 @@ ExitCode run_program(const Strings& arguments);
 /// Without an OUT, it only reports.
 ExitCode rewrite_command(const Strings& paths, Options options);
 ExitCode check_command(const Strings& paths, const Options& options);
+ExitCode debug_command(const Strings& paths, const Options& options);
 ExitCode diff_command(const Strings& paths, const Options& options);
 ExitCode inspect_command(const Strings& paths, const Options& options);
 ExitCode run_command(const Strings& paths, const Options& options);

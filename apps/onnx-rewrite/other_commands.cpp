@@ -48,6 +48,13 @@ report::DiffResult diff_showing_progress(const Strings& paths, Options options) 
   return diff_files(source_at(paths[0]), source_at(paths[1]), options);
 }
 
+report::DebugResult debug_showing_progress(const std::string& path, Options options) {
+  ProgressLine line;
+  options.progress = [&](std::string_view activity) { line.show(activity); };
+  if (options.verbose) options.progress = print_log;
+  return debug_file(source_at(path), options.reproducer, options);
+}
+
 ExitCode exit_code_of(const report::DiffResult& result, const Strings& fail_on) {
   const auto counts = [&](std::string_view kind) {
     return fail_on.empty() || std::ranges::count(fail_on, kind) > 0;
@@ -82,6 +89,14 @@ ExitCode check_command(const Strings& paths, const Options& options) {
   for (const std::string& warning : result.warnings) print_warning(warning);
   print_result(result, options);
   return result.problems.empty() ? ExitCode::Success : ExitCode::CheckFailed;
+}
+
+ExitCode debug_command(const Strings& paths, const Options& options) {
+  if (options.reproducer == kStandardStream) fail("--output needs a file, for its inputs");
+  expect_places_for_reports(options, paths, {options.reproducer});
+  const report::DebugResult result = debug_showing_progress(paths[0], options);
+  print_result(result, options);
+  return result.passed() ? ExitCode::Success : ExitCode::CheckFailed;
 }
 
 ExitCode diff_command(const Strings& paths, const Options& options) {

@@ -42,6 +42,10 @@ io::Source source_at(const std::string& path) {
 void expect_places_for_reports(const Options& options, const Strings& models,
                                const Strings& written) {
   if (is_same_file(options.html, options.json)) fail("--html and --json name the same file");
+  if (is_same_file(options.save_target, options.json) ||
+      is_same_file(options.save_target, options.html)) {
+    fail("--save-target names the file of a report");
+  }
   const std::string json = options.json == kStandardStream ? "" : options.json;
   for (const auto& [flag, path] : {std::pair("--json", json), {"--html", options.html}}) {
     if (path.empty()) continue;

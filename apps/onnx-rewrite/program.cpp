@@ -16,6 +16,7 @@
 #include "apps/onnx-rewrite/peer_flags.h"
 #include "io/structural_errors.h"
 #include "report/problem.h"
+#include "runtime/command.h"
 #include "support/error.h"
 #include "support/version.h"
 #include "target/target.h"
@@ -46,6 +47,16 @@ const std::vector<Command>& subcommands() {
   onnx-rewrite check model.onnx --target opencv --json
 
 Exit codes: 0 no problems, 1 problems, 2 bad usage or no model.)"},
+      {"debug",
+       kDebug,
+       debug_command,
+       {{"MODEL", "The model to run"}},
+       "Finds the first node that a runtime refuses or gets wrong.",
+       R"(Examples:
+  onnx-rewrite debug model.onnx --runtime tract --output small.onnx
+  onnx-rewrite debug model.onnx --runtime ./run-on-board.sh --test-data cat.npz
+
+Exit codes: 0 it runs right, 1 it does not, 2 bad usage or bad input.)"},
       {"diff",
        kDiff,
        diff_command,
@@ -110,6 +121,8 @@ CLI::Option* add_flag_of(const OptionRow& row, CLI::App& app, Options& options) 
   std::string help(row.help);
   if (row.name == "target")
     help += fmt::format(": {}", fmt::join(target::builtin_target_names(), ", "));
+  if (row.name == "runtime")
+    help += fmt::format(": {}", fmt::join(runtime::builtin_runtime_names(), ", "));
   if (row.is_switch())
     return app.add_flag(flag, options.*std::get<bool Options::*>(row.member), help);
   const auto set = [&row, &options](const CLI::results_t& texts) {

@@ -84,6 +84,7 @@ Proposed simplify_model(Job& job) {
     journal = rewrite(job.model, verify::Constraints());
   }
   for (const JournalEntry& entry : journal) ++job.result.rewrites[entry.rewrite];
+  job.journal = std::move(journal);
   std::ranges::move(warnings, back_inserter(job.result.warnings));
   return proposal;
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Optional, Union
 
@@ -12,7 +13,7 @@ from onnx_rewrite._errors import TargetError, VerificationError
 from onnx_rewrite._models import Model, StrPath, source_of
 from onnx_rewrite._reports import read_report
 from onnx_rewrite._shutdown import delaying_exit, stop_if_exiting
-from onnx_rewrite.results import CheckResult, DiffResult, Inspection, RewriteResult
+from onnx_rewrite.results import CheckResult, DebugResult, DiffResult, Inspection, RewriteResult
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -24,6 +25,10 @@ Ranges = Mapping[str, tuple[float, float]]
 Sample = Union[StrPath, Mapping[str, "ArrayLike"]]
 
 logger = logging.getLogger("onnx_rewrite")
+
+# In a frozen application, the executable is no interpreter.
+if sys.executable and not getattr(sys, "frozen", False):
+    _native.prefer_python(sys.executable)
 
 
 def rewrite(
@@ -40,6 +45,10 @@ def rewrite(
     inline_functions: bool = False,
     initializer_inputs: Literal["auto", "constant", "overridable"] = "auto",
     max_fold_growth: int | None = None,
+    runtime: StrPath | None = None,
+    runtime_calls: int | None = None,
+    runtime_timeout: float | None = None,
+    save_target: StrPath | None = None,
     input_shapes: Shapes | None = None,
     dims: Mapping[str, int] | None = None,
     inputs: Sequence[str] = (),
@@ -125,6 +134,35 @@ def check(
     """Lists all that is wrong with a model, or keeps it from running on `target`."""
     options = dict(locals())
     return read_report(CheckResult, _native.check(source_of(model), options))
+
+
+@delaying_exit()
+def debug(
+    model: Model,
+    output: StrPath | None = None,
+    *,
+    # Generated from options.def: debug
+    runtime: StrPath | None = None,
+    runtime_calls: int | None = None,
+    runtime_timeout: float | None = None,
+    test_shapes: Sizes | None = None,
+    test_ranges: Ranges | None = None,
+    test_inputs: TestInputs | None = None,
+    test_data: Sample | Sequence[Sample] | None = None,
+    only_test_data: bool = False,
+    seed: int = 0,
+    rtol: float | None = None,
+    atol: float | None = None,
+    threads: int | None = None,
+    # End of what is generated
+) -> DebugResult:
+    """Finds the first node that `runtime` refuses or gets wrong.
+
+    The smallest model that shows the fault is written to `output`, with its inputs beside it.
+    """
+    options = _with_tensors(locals())
+    path = None if output is None else os.fsdecode(output)
+    return read_report(DebugResult, _native.debug(source_of(model), path, options, _log_stage))
 
 
 @delaying_exit()

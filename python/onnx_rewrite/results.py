@@ -111,6 +111,43 @@ class CheckResult(_Report):
 
 
 @dataclass(frozen=True)
+class FaultyNode:
+    name: str
+    operator: str
+
+
+@dataclass(frozen=True)
+class RuntimeFault:
+    symptom: Literal["refusal", "crash", "timeout", "wrong_output"]
+    message: str
+    nodes: list[FaultyNode]
+    learned: Optional[str]
+    withdrawn: list[str]
+    lowerings: list[str]
+
+
+@dataclass(frozen=True)
+class RuntimeReport:
+    name: str
+    status: Literal["confirmed", "partly_compared", "built", "failed"]
+    calls: int
+    runs: list[str]
+    largest_error: Optional[float]
+    faults: list[RuntimeFault]
+
+
+@dataclass(frozen=True)
+class DebugResult(_Report):
+    path: str
+    on_runtime: RuntimeReport
+    reproducer: Optional[str]
+
+    def __bool__(self) -> bool:
+        """True if no fault was found."""
+        return self.on_runtime.status != "failed"
+
+
+@dataclass(frozen=True)
 class RewriteResult(_Report):
     before: ModelFigures
     after: ModelFigures
@@ -127,6 +164,8 @@ class RewriteResult(_Report):
     _serialized: bytes = field(repr=False)
     _external_data: bytes = field(repr=False)
     file_checked: bool = False
+    confirmed_on: Optional[str] = None
+    on_runtime: Optional[RuntimeReport] = None
 
     @cached_property
     def model(self) -> ModelProto:

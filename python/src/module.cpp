@@ -10,6 +10,7 @@
 #include "python/src/conversion.h"
 #include "report/printable.h"
 #include "report/rewrite_views.h"
+#include "runtime/command.h"
 #include "schema/schema.h"
 #include "support/error.h"
 #include "support/version.h"
@@ -85,6 +86,14 @@ nb::tuple check(nb::handle model, const nb::dict& given) {
   return views_of(without_gil([&] { return check_file(source, options); }));
 }
 
+nb::tuple debug(nb::handle model, nb::handle output, const nb::dict& given, nb::handle progress) {
+  Options options = options_from(given, kDebug);
+  options.progress = progress_to(progress);
+  const io::Source source = source_from(model);
+  const std::filesystem::path path = output.is_none() ? "" : path_from(output);
+  return views_of(without_gil([&] { return debug_file(source, path, options); }));
+}
+
 nb::tuple inspect(nb::handle model, const nb::dict& given) {
   const Options options = options_from(given, kInspect);
   const io::Source source = source_from(model);
@@ -141,10 +150,12 @@ void define(nb::module_& module) {
   module.def("rewrite", rewrite, nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
   module.def("diff", diff);
   module.def("check", check);
+  module.def("debug", debug, nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
   module.def("inspect", inspect);
   module.def("run", run);
   module.def("run_program", run_program);
   module.def("translate_peer_passes", translate_peer_passes);
+  module.def("prefer_python", [](nb::handle path) { runtime::prefer_python(path_from(path)); });
   module.def("newest_opset", schema::newest_opset);
 }
 

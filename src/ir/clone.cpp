@@ -21,17 +21,16 @@ class Copier {
       adopt(*input, copy.add_input(input->name, input->declared, id_for(input->id())));
     }
     for (Value* constant : source.constants()) resolve(constant, copy);
-    copy_nodes(source, copy);
+    copy_nodes(topological_order(source), copy);
     for (size_t index = 0; index < source.outputs().size(); ++index) {
       copy.add_output(*resolve(source.outputs()[index], copy), source.ports()[index]);
     }
   }
 
-  std::vector<Node*> copy_nodes(const Graph& source, Graph& destination) {
+  std::vector<Node*> copy_nodes(const std::vector<Node*>& sources, Graph& destination) {
     std::vector<Node*> nodes;
-    for (const Node* node : topological_order(source)) {
-      nodes.push_back(&copy_node(*node, destination));
-    }
+    nodes.reserve(sources.size());
+    for (const Node* node : sources) nodes.push_back(&copy_node(*node, destination));
     return nodes;
   }
 
@@ -133,11 +132,18 @@ InlinedBody inline_body(const Graph& body, Graph& destination, const Values& arg
   for (size_t index = 0; index < body.inputs().size(); ++index) {
     copier.bind(body.inputs()[index], index < arguments.size() ? arguments[index] : nullptr);
   }
-  InlinedBody inlined = {copier.copy_nodes(body, destination), {}};
+  InlinedBody inlined = {copier.copy_nodes(topological_order(body), destination), {}};
   for (Value* output : body.outputs()) {
     inlined.outputs.push_back(copier.resolve(output, destination));
   }
   return inlined;
+}
+
+std::vector<Node*> copy_nodes(const std::vector<Node*>& nodes, Graph& destination,
+                              const std::vector<std::pair<const Value*, Value*>>& bindings) {
+  Copier copier(false, nullptr);
+  for (const auto& [source, copy] : bindings) copier.bind(source, copy);
+  return copier.copy_nodes(nodes, destination);
 }
 
 Attributes attributes_of_call(const Node& call, const Function& function) {

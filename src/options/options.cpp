@@ -19,7 +19,6 @@ class TextReader {
       : row_(row), label_(label), text_(text) {}
 
   void read(bool& into) const { into = true; }
-  void read(std::string& into) const { into = text_; }
   void read(Paths& into) const { into.emplace_back(text_); }
   void read(Samples& into) const { into.emplace_back(std::filesystem::path(text_)); }
   void read(ByteCount& into) const { into = parse_bytes(label_, text_); }
@@ -30,6 +29,12 @@ class TextReader {
   void read(NamedSizes& into) const { add_named(label_, parse_dim(label_, text_), into); }
   void read(NamedRanges& into) const { add_named(label_, parse_range(label_, text_), into); }
   void read(NamedData& into) const { add_named(label_, parse_named_file(label_, text_), into); }
+
+  void read(std::string& into) const {
+    // An unset shell variable must not pass for a model that was confirmed.
+    if (text_.empty() && row_.name == "runtime") reject("a runtime's name or a command");
+    into = text_;
+  }
 
   void read(Strings& into) const {
     if (!row_.syntax.ends_with(",...")) {

@@ -70,6 +70,7 @@ enum Where : uint8_t {
   kRun = 16,
   kShellOnly = 32,
   kNotInPython = 64,
+  kDebug = 128,
 };
 
 template <typename... Types>

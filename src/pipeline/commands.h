@@ -11,6 +11,7 @@
 #include "report/problem.h"
 #include "report/rewrite_result.h"
 #include "report/run_result.h"
+#include "report/runtime_result.h"
 
 // The entry points, one for each command. The command line, Python and the C++ library all call
 // these. Bad input throws Error, and nothing is written then.
@@ -34,6 +35,10 @@ report::DiffResult diff_files(const io::Source& before, const io::Source& after,
 report::Inspection inspect_file(const io::Source& source, const Options& options = {});
 /// Evaluates the model once.
 report::RunResult run_file(const io::Source& source, const Options& options = {});
+/// Runs the model on `options.runtime` as it is, and finds the first nodes that fail there. They
+/// are written to `reproducer`, unless that is empty.
+report::DebugResult debug_file(const io::Source& source, const std::filesystem::path& reproducer,
+                               const Options& options);
 
 struct RuleTest {
   std::string rule;

@@ -12,12 +12,21 @@ constexpr int64_t kTrialSize = 224;
 
 }  // namespace
 
-std::optional<RemainingRefusals> dry_run(const io::Source& source, Options options) {
+Options for_dry_run(Options options) {
   options.verify = VerifyLevel::None;
   options.strict = false;
+  options.runtime.clear();
+  options.runtime_calls.reset();
+  options.runtime_timeout.reset();
+  options.save_target.clear();
+  options.progress = {};
+  return options;
+}
+
+std::optional<RemainingRefusals> dry_run(const io::Source& source, Options options) {
+  options = for_dry_run(std::move(options));
   options.external_data = false;
   options.dtype.reset();
-  options.progress = {};
   try {
     io::EncodedModel unused;
     RemainingRefusals left;

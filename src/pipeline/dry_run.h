@@ -27,6 +27,9 @@ struct RemainingRefusals {
   }
 };
 
+/// The same rewrite, but silent, unverified and without a real runtime.
+Options for_dry_run(Options options);
+
 /// Nothing if the rewrite would fail.
 std::optional<RemainingRefusals> dry_run(const io::Source& source, Options options);
 

@@ -1,5 +1,6 @@
 // A rewrite from file to file: load, run the stages, and save. If what was saved turns out to be
-// invalid, all starts again with the next of FileCheck's remedies.
+// invalid, all starts again with the next of FileCheck's remedies. If a real runtime gets it wrong,
+// all starts again with a profile that says so.
 
 #include "compat/pass_selection.h"
 #include "io/output_file.h"
@@ -8,6 +9,7 @@
 #include "pipeline/commands.h"
 #include "pipeline/dry_run.h"
 #include "pipeline/file_check.h"
+#include "pipeline/runtime_repair.h"
 #include "pipeline/stages.h"
 #include "support/parallel.h"
 
@@ -29,6 +31,7 @@ passes::Catalog selected_catalog(const Options& options, const target::Target* t
     catalog.add_lowerings();
   }
   select_passes(catalog, options);
+  if (target != nullptr) in_file(target->name, [&] { catalog.select({}, target->skipped); });
   // One body cannot serve calls of different types.
   if (options.inline_functions || options.dtype) catalog.enable("inline_functions");
   return catalog;
@@ -41,6 +44,20 @@ void expect_consistent(const Options& options) {
   if (options.exact && options.dtype) {
     fail("exact rewrites were asked for, but another element type changes the results");
   }
+  const bool asks_of_runtime =
+      !options.save_target.empty() || options.runtime_calls || options.runtime_timeout;
+  if (asks_of_runtime && options.runtime.empty()) {
+    fail("a target to save, a budget of calls or a time limit is given, but no runtime");
+  }
+}
+
+/// A built-in runtime brings its target, unless another is given.
+Options with_implied_target(Options options) {
+  if (options.target.empty() && runtime::is_builtin_runtime(options.runtime) &&
+      std::ranges::count(target::builtin_target_names(), options.runtime) > 0) {
+    options.target = options.runtime;
+  }
+  return options;
 }
 
 class Pipeline {
@@ -51,15 +68,24 @@ class Pipeline {
       : input_(input),
         output_(std::move(output)),
         memory_(memory),
-        options_(options),
-        target_(target::load_target_if_named(options.target)),
-        catalog_(selected_catalog(options, target_.get())),
-        file_check_(input, options) {}
+        options_(with_implied_target(options)),
+        target_(target::load_target_if_named(options_.target)),
+        catalog_(selected_catalog(options_, target_.get())),
+        file_check_(input, options_) {}
 
   RewriteResult run() {
+    if (!options_.runtime.empty()) start_runtime();
     while (true) {
       try {
-        return attempt();
+        std::optional<RewriteResult> result = attempt();
+        if (!result) {
+          use_learned_target();
+          continue;
+        }
+        if (runtime_) runtime_->conclude(*result);
+        // A profile that was empty is no target of the user's.
+        if (options_.target.empty()) result->runtime.clear();
+        return std::move(*result);
       } catch (const InvalidResult&) {
         if (!file_check_.try_next_remedy()) throw;
       }
@@ -67,7 +93,8 @@ class Pipeline {
   }
 
  private:
-  RewriteResult attempt() {
+  /// Nothing if the runtime has taught us more of itself.
+  std::optional<RewriteResult> attempt() {
     file_check_.enable_inference_workarounds(catalog_);
     options_.announce("loading");
     io::LoadedModel loaded = io::load_model(input_, options_.initializer_inputs);
@@ -76,30 +103,80 @@ class Pipeline {
       io::check_writable(output_);
       spared.expect_spared_by(output_);
     }
-    passes::Job job = job_for(std::move(loaded));
+    passes::Job job = job_for(std::move(loaded), options_, catalog_, target_.get());
     file_check_.prepare(job);
     in_file(input_.path, [&] { run_all_stages(job); });
 
     RewriteResult& result = job.result;
     result.after = report::figures_of(job.model, output_);
-    if (!result.problems.empty())
+    if (!result.problems.empty() && !options_.target.empty()) {
       suggest_static_shapes(input_, options_, job.model, result.problems);
+    }
+    if (!job.may_write()) return std::move(result);
+    io::SaveOptions how = file_check_.finish();
+    if (runtime_ && in_file(input_.path, [&] { return runtime_->learns_from(job, how); })) {
+      return std::nullopt;
+    }
     if (!job.may_write()) return std::move(result);
     options_.announce("writing");
-    io::SaveOptions how = file_check_.finish();
     how.spared = &spared;
     result.after.bytes = save(job.model, how);
     result.written = true;
     return std::move(result);
   }
 
-  passes::Job job_for(io::LoadedModel loaded) const {
-    passes::Job job = {options_, catalog_, target_.get(), std::move(loaded.model)};
+  void start_runtime() {
+    const io::LoadedModel loaded = io::load_model(input_, options_.initializer_inputs);
+    if (!options_.save_target.empty()) expect_place_for_target(loaded);
+    runtime_.emplace(options_, loaded.model, std::bind_front(&Pipeline::try_target, this));
+    if (!target_) use_learned_target();
+  }
+
+  /// It may replace the target that it extends, but no other file.
+  void expect_place_for_target(const io::LoadedModel& loaded) const {
+    const std::filesystem::path path = options_.save_target;
+    io::check_writable(path);
+    Options others = options_;
+    others.target.clear();
+    io::FilesRead files = files_read_for(others);
+    if (!input_.memory) files.add_model(input_.path, loaded.data_files);
+    files.expect_spared_by(path);
+    const auto is_at = [&](const std::filesystem::path& other) {
+      return weakly_canonical(absolute(path)) == weakly_canonical(absolute(other));
+    };
+    if (is_at(output_) || is_at(output_.string() + ".data")) {
+      fail("{}: the target would overwrite the model", path.string());
+    }
+  }
+
+  void use_learned_target() {
+    target_ = std::make_unique<target::Target>(runtime_->profile().target());
+    catalog_ = selected_catalog(options_, target_.get());
+  }
+
+  std::optional<RuntimeRepair::DryRun> try_target(const target::Target& target) const {
+    const Options options = for_dry_run(options_);
+    passes::Catalog catalog = selected_catalog(options, &target);
+    file_check_.enable_inference_workarounds(catalog);
+    passes::Job job =
+        job_for(io::load_model(input_, options.initializer_inputs), options, catalog, &target);
+    try {
+      run_all_stages(job);
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+    if (!job.may_write()) return std::nullopt;
+    return RuntimeRepair::DryRun{std::move(job.model), std::move(job.result)};
+  }
+
+  passes::Job job_for(io::LoadedModel loaded, const Options& options,
+                      const passes::Catalog& catalog, const target::Target* target) const {
+    passes::Job job = {options, catalog, target, std::move(loaded.model)};
     job.result.before = report::figures_of(job.model, input_.path);
     job.result.before.bytes = loaded.file_bytes;
     job.result.dropped_inputs = std::move(loaded.dropped_inputs);
     job.had_external_data = loaded.had_external_data && !io::is_text_format(output_);
-    if (target_) {
+    if (target != nullptr) {
       for (const Node* node : all_nodes(job.model)) {
         job.loaded_nodes.emplace(node->origin, label_of(*node));
       }
@@ -128,10 +205,11 @@ class Pipeline {
   const io::Source& input_;
   std::filesystem::path output_;
   io::EncodedModel* memory_;
-  const Options& options_;
+  Options options_;
   std::unique_ptr<target::Target> target_;
   passes::Catalog catalog_;
   FileCheck file_check_;
+  std::optional<RuntimeRepair> runtime_;
 };
 
 }  // namespace

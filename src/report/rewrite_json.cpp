@@ -89,6 +89,34 @@ Json json_of(const Diagnostics& problems) {
   return list;
 }
 
+Json json_of(const RuntimeReport& report) {
+  constexpr std::array kStatuses = {"confirmed", "partly_compared", "built", "failed"};
+  constexpr std::array kSymptoms = {"none", "refusal", "crash", "timeout", "wrong_output"};
+  Json faults = Json::array();
+  for (const RuntimeFault& fault : report.faults) {
+    Json nodes = Json::array();
+    for (const NodeLabel& node : fault.nodes) {
+      nodes.push_back({{"name", node.name}, {"operator", node.op_type}});
+    }
+    faults.push_back({{"symptom", kSymptoms.at(static_cast<size_t>(fault.symptom))},
+                      {"message", fault.detail},
+                      {"nodes", nodes},
+                      {"learned", fault.learned.empty() ? Json() : Json(fault.learned)},
+                      {"withdrawn", fault.withdrawn},
+                      {"lowerings", fault.lowerings}});
+  }
+  return {{"name", report.name},
+          {"status", kStatuses.at(static_cast<size_t>(report.status))},
+          {"calls", report.calls},
+          {"runs", report.runs},
+          {"largest_error", report.largest_error ? Json(*report.largest_error) : Json()},
+          {"faults", faults}};
+}
+
+Json confirmed_on(const std::optional<RuntimeReport>& report) {
+  return report && report->status == RuntimeReport::Status::Confirmed ? Json(report->name) : Json();
+}
+
 std::string dump(const Json& json) {
   // Names in a model need not be UTF-8.
   return json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
@@ -104,6 +132,16 @@ std::string to_json(const CheckResult& result, std::string_view tool_version) {
                {"runtime", result.runtime.empty() ? Json() : Json(result.runtime)},
                {"problems", json_of(result.problems)},
                {"warnings", result.warnings}});
+}
+
+std::string to_json(const DebugResult& result, std::string_view tool_version) {
+  return dump(
+      {{"format", "onnx-rewrite/debug"},
+       {"version", kFormatVersion},
+       {"tool_version", tool_version},
+       {"path", result.path.string()},
+       {"on_runtime", json_of(result.on_runtime)},
+       {"reproducer", result.reproducer.empty() ? Json() : Json(result.reproducer.string())}});
 }
 
 std::string to_json(const RewriteResult& result, std::string_view tool_version) {
@@ -124,6 +162,8 @@ std::string to_json(const RewriteResult& result, std::string_view tool_version) 
       {"warnings", result.warnings},
       {"runtime", result.runtime.empty() ? Json() : Json(result.runtime)},
       {"problems", json_of(result.problems)},
+      {"confirmed_on", confirmed_on(result.on_runtime)},
+      {"on_runtime", result.on_runtime ? json_of(*result.on_runtime) : Json()},
       {"verification", result.verification ? json_of(*result.verification) : Json()}};
   return dump(json);
 }

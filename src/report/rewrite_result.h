@@ -10,6 +10,7 @@
 #include "ir/model.h"
 #include "report/history.h"
 #include "report/problem.h"
+#include "report/runtime_result.h"
 #include "verify/report.h"
 
 namespace onnx_rewrite::report {
@@ -76,6 +77,8 @@ struct RewriteResult {
   /// The runtime of the target, if there is one, and what it still refuses.
   std::string runtime = {};
   Diagnostics problems = {};
+  /// Absent unless a real runtime was called.
+  std::optional<RuntimeReport> on_runtime = std::nullopt;
   /// Absent if verification was turned off.
   std::optional<verify::Report> verification = std::nullopt;
   /// These two are filled only on request.

@@ -163,7 +163,7 @@ std::string describe_refusal(const RewriteResult& result) {
     std::string listed = to_text(result.problems);
     listed.pop_back();
     return fmt::format("{}: it cannot be made to run on {}\n{}", result.before.path.string(),
-                       result.runtime, listed);
+                       result.on_runtime ? result.on_runtime->name : result.runtime, listed);
   }
   const verify::Report& report = *result.verification;
   std::string message = fmt::format("{}: {}", result.before.path.string(),
@@ -206,7 +206,9 @@ std::string to_text(const RewriteResult& result, bool verbose) {
   if (result.precision) add(result.precision->dtype, precision_lines(*result.precision, most));
   if (!result.runtime.empty()) {
     add("target", {result.runtime + (result.problems.empty() ? ": met" : ": not met")});
+    if (!result.on_runtime) add("", {"predicted by its profile; the model was not run there"});
   }
+  if (result.on_runtime) add("runtime", lines_of(*result.on_runtime));
   add("renamed", cut_short(renamed_lines(result.renamed), most));
   if (!result.dropped_inputs.empty()) {
     add("inputs", {counted(result.dropped_inputs.size(), "initializer") +

@@ -73,6 +73,8 @@ class TargetParser {
       parse_input_names(target_.constant_inputs);
     } else if (tokens_.accept("unshared")) {
       parse_input_names(target_.unshared_inputs);
+    } else if (tokens_.accept("skip")) {
+      parse_list([&] { target_.skipped.push_back(tokens_.expect_name("the name of a rewrite")); });
     } else if (tokens_.accept("refuse")) {
       parse_limit();
     } else {

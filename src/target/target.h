@@ -75,6 +75,8 @@ struct Target {
   std::multimap<std::string, size_t, std::less<>> limits_by_operator = {};
   /// Tried before the built-in ones.
   std::vector<rules::Rule> lowerings = {};
+  /// The passes, rules and lowerings whose results it gets wrong.
+  Strings skipped = {};
 
   bool has(std::string_view op_type) const;
   bool allows(DataType type) const;

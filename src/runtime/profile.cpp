@@ -1,0 +1,70 @@
+#include "runtime/profile.h"
+
+#include <algorithm>
+
+#include "support/error.h"
+
+namespace onnx_rewrite::runtime {
+namespace {
+
+constexpr size_t kLongestRemark = 98;
+
+/// Nothing in it can end a comment or a quoted text.
+std::string defused(std::string_view text) {
+  std::string safe(text);
+  std::ranges::replace(safe, '"', '\'');
+  std::ranges::replace_if(safe, [](char c) { return c < ' ' || c > '~'; }, '?');
+  return safe;
+}
+
+}  // namespace
+
+Profile Profile::of_target(const std::string& name_or_file) {
+  Profile profile;
+  profile.name_ = name_or_file;
+  profile.head_ = target::read_target(name_or_file);
+  if (!profile.head_.ends_with('\n')) profile.head_ += '\n';
+  return profile;
+}
+
+Profile Profile::empty(const std::string& runtime, const Model& model) {
+  Profile profile;
+  profile.name_ = "<learned>";
+  profile.head_ = fmt::format("format 2\nruntime \"{}\"\n\nruns all\n", defused(runtime));
+  for (const Node* node : all_nodes(model)) {
+    if (!node->domain.empty() && model.functions.called_by(*node) == nullptr) {
+      profile.assumed_domains_.insert(node->domain);
+    }
+  }
+  return profile;
+}
+
+bool Profile::has(std::string_view statement) const {
+  return std::ranges::count(statements_, statement) > 0;
+}
+
+void Profile::add(std::string statement, std::string_view remark) {
+  learned_ += fmt::format("\n# {}\n{}\n", defused(remark.substr(0, kLongestRemark)), statement);
+  statements_.push_back(std::move(statement));
+}
+
+bool Profile::drop_domain(const std::string& domain) {
+  return assumed_domains_.erase(domain) > 0;
+}
+
+std::string Profile::text() const {
+  std::string text = head_;
+  for (const std::string& domain : assumed_domains_) {
+    if (defused(domain) == domain) text += fmt::format("domains \"{}\"\n", domain);
+  }
+  return text + learned_;
+}
+
+target::Target Profile::target() const {
+  target::Target target = target::parse_target(text(), name_);
+  // Also those whose names cannot be quoted.
+  target.domains.insert(assumed_domains_.begin(), assumed_domains_.end());
+  return target;
+}
+
+}  // namespace onnx_rewrite::runtime
