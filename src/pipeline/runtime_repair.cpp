@@ -14,10 +14,12 @@
 #include "io/read_back.h"
 #include "ir/clone.h"
 #include "ir/error.h"
+#include "ir/fact.h"
 #include "options/test_data.h"
 #include "report/phrases.h"
 #include "runtime/versions.h"
 #include "schema/schema.h"
+#include "schema/traits.h"
 
 namespace onnx_rewrite {
 namespace {
@@ -29,6 +31,20 @@ using runtime::Nodes;
 
 /// Of a larger fault, only the nodes this near to its end are changed.
 constexpr size_t kMostRepairedNodes = 8;
+
+constexpr const char* kNoConstantNodes =
+    R"(refuse "it mishandles nodes over constants": y: Any(_) if is_const(inputs(y)))";
+
+/// Scalars, vectors and broadcasting are likelier to be the cause than the operator is.
+bool has_unusual_ranks(const Node& node) {
+  const Fact& result = fact_of(node.output());
+  if (!result.has_rank() || result.rank() < 2) return true;
+  const auto has_other_rank = [&](const Value* operand) {
+    return !fact_of(operand).has_rank() || fact_of(operand).rank() != result.rank();
+  };
+  return schema::has_trait(node, schema::kBroadcasting) &&
+         std::ranges::any_of(node.inputs(), has_other_rank);
+}
 
 /// Whether `node` is just like `original`, and so are the producers that are among `nodes`.
 bool is_same_fault(const Node& node, const Node& original, const Nodes& nodes) {
@@ -138,6 +154,9 @@ class RuntimeRepair::Round {
   bool repair_nodes(const Nodes& nodes) {
     nodes_ = nodes;
     makers_ = makers_of(nodes, job_.journal);
+    // Runtimes expect exporters to have folded these, whatever the operator.
+    const auto is_foldable = [&](const Node* node) { return reducer_->is_foldable(*node); };
+    if (std::ranges::any_of(nodes, is_foldable) && try_statement(kNoConstantNodes)) return true;
     if (nodes.size() == 1 ? repair_single(*nodes.front()) : repair_group()) return true;
     return std::ranges::any_of(nodes, [&](const Node* node) { return repair_foreign(*node); }) ||
            std::ranges::any_of(
@@ -151,6 +170,7 @@ class RuntimeRepair::Round {
     const Form by_attributes = form_of(node, Detail::Attributes);
     const Form by_operator = form_of(node, Detail::Operator);
     std::vector<Form> forms = {by_attributes, by_operands};
+    if (has_unusual_ranks(node)) std::ranges::reverse(forms);
     // A second fault of one operator shows which details do not matter.
     const auto [earlier, is_first] = repair_.wrong_forms_.try_emplace(exact.op_type, by_operands);
     if (!is_first) {

@@ -26,7 +26,9 @@ constexpr int kNotFound = 127;
 
 /// A last line that is shorter, such as "Aborted", gets the lines before it.
 constexpr size_t kShortMessage = 40;
-constexpr size_t kLongMessage = 300;
+/// Of a longer one, the middle is left out.
+constexpr size_t kMessageHead = 100;
+constexpr size_t kMessageTail = 250;
 
 std::string& preferred_python() {
   static std::string interpreter;
@@ -61,7 +63,8 @@ std::string last_words(std::string_view output) {
     words.insert(0, output.substr(start, end + 1 - start));
     output = output.substr(0, start);
   }
-  return words.size() > kLongMessage ? words.substr(0, kLongMessage) + "..." : words;
+  if (words.size() <= kMessageHead + kMessageTail) return words;
+  return words.substr(0, kMessageHead) + " ... " + words.substr(words.size() - kMessageTail);
 }
 
 Command::Command(std::string name_or_command)

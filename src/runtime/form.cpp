@@ -71,8 +71,9 @@ void add_attributes(const Node& node, const schema::Operator& known, Detail deta
   }
   for (const schema::MovedAttribute& moved : shape::moved_attributes(node.op_type, node.opset)) {
     const Value* input = node.input(moved.input);
-    if (input == nullptr) continue;
-    if (!input->is_constant()) {
+    if (input == nullptr) {
+      form.attributes.insert(fmt::format("{}=none", moved.name));
+    } else if (!input->is_constant()) {
       form.conditions.insert(fmt::format("not is_const(input(y, {}))", moved.input));
     } else if (moved.type == DataType::Int64 && input->data->rank() == 1) {
       if (const auto list = shape::constant_parameter(node, moved.name)) add(moved.name, *list);

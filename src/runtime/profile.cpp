@@ -7,7 +7,7 @@
 namespace onnx_rewrite::runtime {
 namespace {
 
-constexpr size_t kLongestRemark = 98;
+constexpr size_t kLineWidth = 100;
 
 /// Nothing in it can end a comment or a quoted text.
 std::string defused(std::string_view text) {
@@ -15,6 +15,24 @@ std::string defused(std::string_view text) {
   std::ranges::replace(safe, '"', '\'');
   std::ranges::replace_if(safe, [](char c) { return c < ' ' || c > '~'; }, '?');
   return safe;
+}
+
+/// Breaks a long statement before its conditions.
+std::string wrapped(std::string_view statement) {
+  std::string text;
+  size_t column = 0;
+  while (!statement.empty()) {
+    const size_t end = std::min(statement.find(" if ", 1), statement.find(" and ", 1));
+    const std::string_view clause = statement.substr(0, end);
+    if (column > 0 && column + clause.size() > kLineWidth) {
+      text += "\n   ";
+      column = 3;
+    }
+    text += clause;
+    column += clause.size();
+    statement.remove_prefix(clause.size());
+  }
+  return text;
 }
 
 }  // namespace
@@ -44,7 +62,7 @@ bool Profile::has(std::string_view statement) const {
 }
 
 void Profile::add(std::string statement, std::string_view remark) {
-  learned_ += fmt::format("\n# {}\n{}\n", defused(remark.substr(0, kLongestRemark)), statement);
+  learned_ += fmt::format("\n# {}\n{}\n", defused(remark), wrapped(statement));
   statements_.push_back(std::move(statement));
 }
 

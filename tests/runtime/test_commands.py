@@ -112,7 +112,7 @@ def test_a_sequence_cannot_be_passed(rewrite):
 def test_text_from_a_model_stays_text(tool, tmp_path):
     """The runtime quotes the model, whose names are pieces of a shell and of a target file."""
     hostile = '$(touch made) `touch made` ../made"\nlacks Sin\nruntime "touch made'
-    model = model_of("g (float[2] x) => (float[2] y) { a = Selu(x) y = vendor.Op(a) }")
+    model = model_of("g (float[2,2] x) => (float[2,2] y) { a = Selu(x) y = vendor.Op(a) }")
     model.graph.node[0].name = model.graph.node[1].domain = model.opset_import[1].domain = hostile
     source = tmp_path / "$(touch made).onnx"
     onnx.save(model, source)
