@@ -155,8 +155,10 @@ class RuntimeRepair::Round {
     nodes_ = nodes;
     makers_ = makers_of(nodes, job_.journal);
     // Runtimes expect exporters to have folded these, whatever the operator.
-    const auto is_foldable = [&](const Node* node) { return reducer_->is_foldable(*node); };
-    if (std::ranges::any_of(nodes, is_foldable) && try_statement(kNoConstantNodes)) return true;
+    const auto is_constant = [&](const Node* node) {
+      return reducer_->cutter().follows_from_constants(*node);
+    };
+    if (std::ranges::any_of(nodes, is_constant) && try_guess(kNoConstantNodes)) return true;
     if (nodes.size() == 1 ? repair_single(*nodes.front()) : repair_group()) return true;
     return std::ranges::any_of(nodes, [&](const Node* node) { return repair_foreign(*node); }) ||
            std::ranges::any_of(

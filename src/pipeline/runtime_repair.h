@@ -40,7 +40,7 @@ class RuntimeRepair {
   struct Remedy {
     runtime::Profile profile;
     std::string statement;
-    /// Otherwise the nodes stay, and only the runtime can tell whether it helps.
+    /// Otherwise nodes of their form may stay, and only the runtime can tell whether it helps.
     bool removes_nodes = true;
   };
   class Round;

@@ -29,6 +29,9 @@ class Cutter {
   /// Whether its results follow from constants and shapes alone. Runtimes fold such nodes as they
   /// load a model, and many cannot give out the results.
   bool is_foldable(const Node& node) const { return foldable_.contains(&node); }
+  bool follows_from_constants(const Node& node) const {
+    return is_foldable(node) && foldable_.at(&node) == Source::Constants;
+  }
 
   using Filter = std::function<bool(const Node&)>;
   /// The nodes must share one graph. A result that is read outside the cut becomes an output if

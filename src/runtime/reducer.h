@@ -44,7 +44,7 @@ class Reducer {
   /// The smallest failing cut so far, for when the calls have run out.
   std::optional<Fault> take_best() { return std::exchange(best_, std::nullopt); }
 
-  bool is_foldable(const Node& node) const { return cutter_.is_foldable(node); }
+  const Cutter& cutter() const { return cutter_; }
   /// Runs some nodes of one graph side by side. If they are right, the experience says so.
   void try_side_by_side(const Nodes& nodes);
   /// Whether the fault goes away once its inputs have static shapes.

@@ -59,6 +59,20 @@ TEST_CASE("the public header rewrites, checks, compares, describes and runs mode
   CHECK_THROWS_AS(inspect_model(ModelBytes{"no model"}), Failure);
 }
 
+TEST_CASE("the public header runs a model through a command") {
+  const testing::ScratchFolder folder;
+  folder.write("same.onnxtxt", R"(<ir_version: 8, opset_import: ["": 17]>
+      g (float[2] x) => (float[2] y) { y = Identity(x) })");
+  const Options copying = {.runtime = R"(sh -c 'cp "$1/input_0.npy" "$2/output_0.npy"')"};
+
+  CHECK(rewrite_in_memory(folder / "same.onnxtxt", copying).confirmed_on == copying.runtime);
+  CHECK(rewrite_in_memory(folder / "same.onnxtxt").confirmed_on.empty());
+  CHECK(debug_model(folder / "same.onnxtxt", "", copying).passed);
+  CHECK(!debug_model(kModel, folder / "small.onnx", copying).passed);
+  CHECK(inspect_model(folder / "small.onnx").passed);
+  CHECK_THROWS_AS(rewrite_in_memory(kModel, {.runtime = "false"}), Failure);
+}
+
 TEST_CASE("a refused rewrite carries its report") {
   try {
     rewrite_in_memory(kModel, {.target = "wonnx"});
