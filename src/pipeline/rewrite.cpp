@@ -84,8 +84,8 @@ class Pipeline {
           continue;
         }
         if (runtime_) runtime_->conclude(*result);
-        // A profile that was empty is no target of the user's.
-        if (options_.target.empty()) result->runtime.clear();
+        // A profile that started empty is no target of the user's.
+        if (options_.target.empty() && result->on_runtime) result->runtime.clear();
         return std::move(*result);
       } catch (const InvalidResult&) {
         if (!file_check_.try_next_remedy()) throw;

@@ -14,12 +14,6 @@
 #include "ir/fact.h"
 #include "ir/order.h"
 #include "ir/tensor_type.h"
-// MOVE-BEGIN
-namespace onnx_rewrite {
-std::vector<Node*> copy_nodes(const std::vector<Node*>& nodes, Graph& destination,
-                              const std::vector<std::pair<const Value*, Value*>>& bindings);
-}
-// MOVE-END
 
 namespace onnx_rewrite::runtime {
 

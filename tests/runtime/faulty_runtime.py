@@ -1,9 +1,8 @@
 """ONNX Runtime with planted faults: faulty_runtime.py LOG FAULT... MODEL INPUT_DIR OUTPUT_DIR
 
-A fault is SYMPTOM:WHERE. WHERE is an operator, a pair PRODUCER+READER, `opset` for one after 13,
-`external` for external data, or `bool` for an output of that type. A pair counts only where nothing
-else reads the value between them, as in a fusion. No message says what the fault is. Each call
-adds a line to LOG.
+A fault is SYMPTOM:WHERE. WHERE is an operator, a pair PRODUCER+READER, or one of the words in
+`has_fault`. A pair counts only where nothing else reads the value between them, as in a fusion.
+No message says what the fault is. Each call adds a line to LOG.
 """
 
 import os
@@ -41,6 +40,11 @@ def has_fault(model, path, where):
         return model.opset_import[0].version > 13
     if where == "external":
         return Path(f"{path}.data").exists()
+    if where == "dynamic":
+        return any(a.dim_param for v in model.graph.input for a in v.type.tensor_type.shape.dim)
+    if where == "shared":
+        reads = Counter(name for node in model.graph.node for name in node.input)
+        return any(reads[tensor.name] > 1 for tensor in model.graph.initializer)
     if where == "bool":
         return any(
             v.type.tensor_type.elem_type == onnx.TensorProto.BOOL for v in model.graph.output

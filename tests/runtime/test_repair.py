@@ -5,7 +5,8 @@ import random
 import numpy as np
 import onnx
 import pytest
-from support.text_models import op_types
+from onnx.numpy_helper import from_array
+from support.text_models import model_of, op_types
 from target.models import model_with_weights, random_feed
 
 # They keep values near 1 and carry an error on, and no rewrite merges them.
@@ -157,6 +158,28 @@ def test_a_saved_target_gives_the_same_model_without_the_runtime(rewrite, faulty
     again = rewrite(model, "--runtime", runtime, "--target", saved, "--save-target", saved)
     assert again.report["on_runtime"]["calls"] == 1
     assert saved.read_text() == text
+
+
+def test_a_shared_constant_is_copied(rewrite, faulty):
+    model = small("a = Pow(w_, x) b = Sin(a) y = Pow(w_, b)", inputs="float[2,8] x, float[2,8] w_")
+    model.graph.initializer[0].CopyFrom(from_array(np.full([2, 8], 2, np.float32), "w_"))
+    result = rewrite(model, "--runtime", faulty("refuse:shared"))
+    assert faults_of(result)[0]["learned"] == "unshared Pow: X"
+    assert len(result.model.graph.initializer) == 2
+
+
+def test_a_function_is_inlined(rewrite, faulty):
+    model = model_of(
+        """g (float[2,8] x) => (float[2,8] y) { y = vendor.Wave(x) }
+           <domain: "vendor", opset_import: ["": 18]> Wave (p) => (r) { q = Sin(p) r = Atan(q) }"""
+    )
+    assert op_types(rewrite(model, "--runtime", faulty("refuse:Wave")).model) == ["Sin", "Atan"]
+
+
+def test_a_need_for_static_shapes_is_named(rewrite, faulty):
+    model = small("y = Sin(x)", "float[N,8] y", "float[N,8] x")
+    result = rewrite(model, "--runtime", faulty("refuse:dynamic"), status=1)
+    assert "once their shapes are static" in result.stderr
 
 
 def test_an_opset_that_is_too_new(rewrite, faulty):
