@@ -1,4 +1,7 @@
-"""The runtimes that load an ONNX file themselves."""
+"""The runtimes that load an ONNX file themselves.
+
+An ImportError says that something must be installed, and that the model is not to blame.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +15,8 @@ from signature import Signature
 
 Array = np.ndarray[Any, Any]
 Feed = dict[str, Array]
+
+NO_WEBGPU_DEVICE = "webgpu needs a Vulkan driver that it accepts, such as a recent Mesa"
 
 
 def run_onnxruntime(model: Path, feed: Feed, signature: Signature) -> list[Array]:
@@ -37,11 +42,16 @@ def run_webgpu(model: Path, feed: Feed, signature: Signature) -> list[Array]:
         onnxruntime.register_execution_provider_library("webgpu", plugin.get_library_path())
     devices = find_devices()
     if not devices:
-        raise RuntimeError("WebGPU finds no device; it needs a Vulkan driver")
+        raise ImportError(NO_WEBGPU_DEVICE)
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     options.add_provider_for_devices(devices[:1], {})
-    session = onnxruntime.InferenceSession(model, options, enable_fallback=False)
+    try:
+        session = onnxruntime.InferenceSession(model, options, enable_fallback=False)
+    except Exception as error:  # Its errors share no narrower base class.
+        if "RequestAdapterStatus" in str(error):
+            raise ImportError(NO_WEBGPU_DEVICE) from error
+        raise
     return list(session.run(signature.outputs, feed))
 
 

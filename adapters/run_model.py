@@ -68,10 +68,6 @@ ADAPTERS = {
 }
 
 
-class NotInstalledError(ImportError):
-    """Its message says what to install."""
-
-
 def turn_telemetry_off() -> None:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     # OpenVINO reports each import, unless this module is missing. None makes it so.
@@ -79,7 +75,7 @@ def turn_telemetry_off() -> None:
 
 
 def load_runtime(name: str) -> str:
-    """Imports a runtime, and gives its name with its release."""
+    """Imports a runtime, and gives its name with its release. ImportError says what to install."""
     adapter = ADAPTERS[name]
     turn_telemetry_off()
     os.environ.setdefault("RUST_BACKTRACE", "0")
@@ -94,7 +90,7 @@ def load_runtime(name: str) -> str:
             raise ImportError(f"it has {adapter.title} {release}")
     except ImportError as error:
         install = f"{sys.executable} -m pip install {' '.join(adapter.packages)}"
-        raise NotInstalledError(f"to run {name}, install it with: {install} ({error})") from error
+        raise ImportError(f"to run {name}, install it with: {install} ({error})") from error
     return f"{adapter.title} {release.partition('-')[0]}"
 
 
@@ -122,7 +118,7 @@ def describe(error: BaseException) -> str:
 def main(name: str, model: Path, inputs: Path, outputs: Path) -> int:
     try:
         release = load_runtime(name)
-    except NotInstalledError as error:
+    except ImportError as error:
         print(describe(error), file=sys.stderr)
         return os.EX_UNAVAILABLE
     import numpy as np
@@ -138,7 +134,7 @@ def main(name: str, model: Path, inputs: Path, outputs: Path) -> int:
             np.save(outputs / f"output_{index}.npy", array, allow_pickle=False)
     except BaseException as error:  # A panic in Rust is no Exception.
         print(describe(error), file=sys.stderr)
-        return 1
+        return os.EX_UNAVAILABLE if isinstance(error, ImportError) else 1
     return 0
 
 

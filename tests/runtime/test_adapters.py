@@ -29,9 +29,9 @@ def test_a_small_network(name, rewrite, monkeypatch):
     if name == "opencv5":
         monkeypatch.setenv("PYTHONPATH", str(Path(sys.prefix, "opencv5")))
     result = rewrite(model_with_weights(NETWORK, 13), "--runtime", name, status=None)
-    if "pip install" in result.stderr:
+    if "pip install" in result.stderr or "needs a Vulkan driver" in result.stderr:
         assert name not in ("onnxruntime", "opencv", "opencv5", "tract", "wonnx"), result.stderr
-        pytest.skip(f"{name} is not installed")
+        pytest.skip(result.stderr)
     found = result.report["on_runtime"]
     assert found["status"] == ("built" if name == "tensorrt" else "confirmed"), result.stderr
     assert re.fullmatch(rf"{ADAPTERS[name].title} \d[\w.]*", found["name"])

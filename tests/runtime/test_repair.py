@@ -105,8 +105,8 @@ def test_the_producer_of_a_pair_is_lowered_if_the_reader_cannot_be(rewrite, faul
 def test_a_node_over_constants_is_folded_whatever_that_adds(rewrite, faulty):
     inputs = "float[64,64] x, float[64,1] a_, float[1,64] b_"
     model = small("m = MatMul(a_, b_) y = Add(x, m)", "float[64,64] y", inputs)
-    assert op_types(rewrite(model).model) == ["Gemm"]
-    result = rewrite(model, "--runtime", faulty("refuse:Gemm", "refuse:MatMul"))
+    assert op_types(rewrite(model).model) == ["MatMul", "Add"]
+    result = rewrite(model, "--runtime", faulty("refuse:MatMul"))
     assert op_types(result.model) == ["Add"]
     assert faults_of(result)[-1]["lowerings"] == ["fold_refused_node"]
 
