@@ -78,7 +78,8 @@ def load_runtime(name: str) -> str:
     """Imports a runtime, and gives its name with its release. ImportError says what to install."""
     adapter = ADAPTERS[name]
     turn_telemetry_off()
-    os.environ.setdefault("RUST_BACKTRACE", "0")
+    # A backtrace would bury the message.
+    os.environ["RUST_BACKTRACE"] = "0"
     try:
         for needed in (*adapter.modules, "numpy"):
             if importlib.util.find_spec(needed) is None:

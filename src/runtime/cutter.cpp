@@ -132,7 +132,7 @@ class Cutter::Builder {
                   [&](const auto& entry) { return !domains.contains(entry.first); });
   }
 
-  void declare_real_sizes(const Nodes& copies) const {
+  void declare_real_sizes(const Nodes& copies) {
     for (size_t position = 0; position < copies.size(); ++position) {
       for (Value* result : copies[position]->outputs()) {
         if (result == nullptr || result->declared.kind != TypeKind::Tensor) continue;
@@ -149,7 +149,7 @@ class Cutter::Builder {
   }
 
   /// An axis is static if that is proven, and otherwise keeps the name that the file gave it.
-  Type type_of(const Value& value) const {
+  Type type_of(const Value& value) {
     const Tensor& data = *cutter_.tensor_of(value);
     Type type = type_of_tensor(data.type(), data.sizes());
     if (is_static_) return type;
@@ -159,9 +159,22 @@ class Cutter::Builder {
     const bool has_axes = declared && declared->size() == type.shape->size();
     for (size_t axis = 0; axis < type.shape->size(); ++axis) {
       if (has_dims && (*fact.dims)[axis].is_constant()) continue;
-      (*type.shape)[axis] = {.name = has_axes ? (*declared)[axis].name : ""};
+      Axis& own = (*type.shape)[axis] = {.name = has_axes ? (*declared)[axis].name : ""};
+      // Some runtimes refuse an input with a nameless axis, which the model did not have here.
+      const bool is_fed = value.producer() != nullptr && !selected_.contains(value.producer());
+      if (is_fed && own.name.empty()) own.name = name_for(has_dims ? &(*fact.dims)[axis] : nullptr);
     }
     return type;
+  }
+
+  /// Equal sizes get one name. Null stands for a size of which nothing is known.
+  std::string name_for(const Dim* size) {
+    const auto is_same = [&](const Dim* named) {
+      return size != nullptr && named != nullptr && *named == *size;
+    };
+    const auto position = std::ranges::find_if(named_sizes_, is_same) - named_sizes_.begin();
+    if (position == std::ssize(named_sizes_)) named_sizes_.push_back(size);
+    return fmt::format("cut_axis_{}", position);
   }
 
   const Cutter& cutter_;
@@ -171,6 +184,7 @@ class Cutter::Builder {
   std::vector<const Value*> inputs_;
   std::vector<const Value*> outputs_;
   std::unordered_set<std::string> names_;
+  std::vector<const Dim*> named_sizes_;
 };
 
 Node* enclosing_node(Node* node, const Graph& graph) {

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx.numpy_helper import from_array
-from support.text_models import model_of, op_types
+from support.text_models import model_of, op_types, shape_of
 from target.models import model_with_weights, random_feed
 
 # They keep values near 1 and carry an error on, and no rewrite merges them.
@@ -228,6 +228,13 @@ def test_debug_blames_a_node_that_computes_sizes(debug, faulty):
     )
     [found] = debug(model, faulty("refuse:Abs"))["on_runtime"]["faults"]
     assert operators_of(found) == ["Abs"]
+
+
+def test_a_cut_names_the_axes_that_depend_on_data(debug, faulty, tmp_path):
+    model = small("i = NonZero(x) f = Cast<to=1>(i) y = Sin(f)", "float[2,?] y")
+    debug(model, faulty("refuse:Sin"), "--output", tmp_path / "small.onnx")
+    [fed] = onnx.load(tmp_path / "small.onnx").graph.input
+    assert shape_of(fed) == [2, "cut_axis_0"]
 
 
 def test_debug_passes_a_model_that_runs(debug, faulty, tmp_path):
