@@ -116,6 +116,7 @@ class RuntimeRepair::Round {
 
     const Nodes& nodes = fault->cut.nodes;
     finding() = runtime::report_of(fault->outcome, nodes);
+    name_by_origin(nodes);
     const size_t count = std::min(nodes.size(), kMostRepairedNodes);
     if (repair_nodes({nodes.end() - static_cast<ptrdiff_t>(count), nodes.end()})) return true;
     for (Node* owner = nodes.back()->graph().owner(); owner != nullptr;
@@ -132,6 +133,15 @@ class RuntimeRepair::Round {
 
  private:
   report::RuntimeFault& finding() { return repair_.report_.faults.back(); }
+
+  /// A node that a rewrite added may have no name yet, and goes by the one that it came from.
+  void name_by_origin(const Nodes& nodes) {
+    for (size_t index = 0; index < nodes.size(); ++index) {
+      std::string& name = finding().nodes[index].name;
+      const auto loaded = job_.loaded_nodes.find(nodes[index]->origin);
+      if (name.empty() && loaded != job_.loaded_nodes.end()) name = loaded->second.name;
+    }
+  }
 
   bool repair_versions(const runtime::VersionLimits& limits) {
     Strings statements;
