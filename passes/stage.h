@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "io/model_file.h"
+#include "ir/journal.h"
 #include "options/options.h"
 #include "passes/simplify/catalog.h"
 #include "report/rewrite_result.h"
@@ -53,6 +54,8 @@ struct Job {
   std::optional<Model> second_model = std::nullopt;
   /// The static axes that the user has declared dynamic.
   std::vector<DeclaredDynamic> declared_dynamic = {};
+  /// The edits of the latest simplification.
+  Journal journal = {};
 
   /// Runtimes would have refused the model before the repairs.
   bool has_invalid_nodes = false;

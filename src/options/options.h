@@ -76,6 +76,7 @@ enum Where : uint16_t {
   kMerge = 1024,
   kShellOnly = 32,
   kNotInPython = 64,
+  kDebug = 128,
 };
 
 template <typename... Types>
