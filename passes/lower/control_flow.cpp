@@ -6,6 +6,7 @@
 #include "eval/evaluator.h"
 #include "passes/lower/builder.h"
 #include "passes/lower/lowerings.h"
+#include "passes/lower/trip_counting.h"
 #include "passes/simplify/loops.h"
 #include "schema/traits.h"
 
@@ -29,12 +30,12 @@ bool cannot_fail(const Node* node) {
 }  // namespace
 
 Outcome unroll_counted_loop(Node& node, Rewriter& rewriter) {
-  const auto trips = fixed_trip_count(node);
+  if (node.subgraphs().empty()) return {};
+  const int64_t limit = kMaxUnrolledNodes / (std::ssize(node.subgraphs().front()->nodes()) + 1);
+  auto trips = fixed_trip_count(node);
+  if (!trips) trips = count_trips(node, rewriter.model(), limit);
   if (!trips) return declined("its number of trips is not fixed");
-  const Graph& body = *node.subgraphs().front();
-  if (*trips > kMaxUnrolledNodes / (std::ssize(body.nodes()) + 1)) {
-    return declined("it runs too many times");
-  }
+  if (*trips > limit) return declined("it runs too many times");
   Builder build(rewriter, node);
   return build.replace(unroll(build, node, *trips));
 }
