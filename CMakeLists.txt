@@ -78,6 +78,7 @@ add_layer(pipeline src/pipeline USES compat)
 embed_files(passes builtin_rule_files patterns/*.rules)
 embed_files(passes builtin_lowering_files patterns/lowering/*.rules)
 embed_files(target builtin_target_files targets/*.target)
+embed_files(target plain_profile_files targets/plain/*.target)
 
 file(GLOB app_sources CONFIGURE_DEPENDS apps/onnx-rewrite/*.cpp)
 list(FILTER app_sources EXCLUDE REGEX "/main\\.cpp$")

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "schema/libonnx_guards.h"
+#include "target/new_forms.h"
 
 namespace onnx_rewrite::passes::lowering {
 namespace {
@@ -100,6 +101,9 @@ bool Fitter::adds_refused_nodes(rewrite::Edit& edit) {
 std::string_view Fitter::veto(rewrite::Edit& edit) {
   if (mode_ != Mode::LoweringInSteps && adds_refused_nodes(edit)) {
     return "the target would refuse the replacement";
+  }
+  if (mode_ == Mode::Simplifying && !target::limit_of_reader(target_, edit, rewriter_).empty()) {
+    return "the target would refuse a node that reads the replacement";
   }
   const auto found = ancestries_.find(edit.root().id());
   Ancestry ancestry = found != ancestries_.end() ? found->second : Ancestry();

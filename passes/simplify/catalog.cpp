@@ -89,6 +89,12 @@ void Catalog::enable(std::string_view name) {
   find(name).is_enabled = true;
 }
 
+bool Catalog::is_users(std::string_view name) const {
+  return std::ranges::any_of(std::span(slots_).first(added_), [&](const Slot& slot) {
+    return slot.kind == Kind::Rule && slot.rewrite.name == name;
+  });
+}
+
 void Catalog::exempt(std::string_view name, std::function<bool(const Node&)> is_exempt) {
   auto& at_node = find(name).rewrite.at_node;
   at_node = [pass = std::move(at_node), is_exempt = std::move(is_exempt)](

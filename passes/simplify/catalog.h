@@ -40,6 +40,8 @@ class Catalog {
   /// unless they are skipped. Throws on an unknown name.
   void select(const Strings& only, const Strings& skipped);
   void enable(std::string_view name);
+  /// Whether it is a rule that add_rules() brought.
+  bool is_users(std::string_view name) const;
   /// Keeps a pass that works at single nodes away from some of them.
   void exempt(std::string_view name, std::function<bool(const Node&)> is_exempt);
 

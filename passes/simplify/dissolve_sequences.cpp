@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "passes/simplify/passes.h"
+#include "passes/simplify/sized_split.h"
 #include "rewrite/edit.h"
 #include "shape/parameters.h"
 
@@ -60,9 +61,7 @@ Outcome split_in_place(Node& node, Rewriter& rewriter) {
 
   rewrite::Edit edit(rewriter, node);
   const auto along = static_cast<int64_t>(*axis);
-  Values parts =
-      edit.add_node("Split", {node.input(0)}, {{"axis", along}, {"split", *sizes}}, sizes->size())
-          .outputs();
+  Values parts = add_sized_split(edit, node.input(0), along, *sizes).outputs();
   if (node.input(1) == nullptr && node.get<int64_t>("keepdims", 1) == 0) {
     for (Value*& part : parts) part = edit.add("Squeeze", {part}, {{"axes", Ints{along}}});
   }

@@ -3,6 +3,7 @@
 #include "passes/common/reshaping.h"
 #include "passes/simplify/passes.h"
 #include "passes/simplify/sections.h"
+#include "passes/simplify/sized_split.h"
 #include "shape/infer.h"
 
 namespace onnx_rewrite::passes {
@@ -62,8 +63,7 @@ std::vector<Part> tiling(const Node& node, const Section& own, const Model& mode
 
 Outcome commit_split(rewrite::Edit& edit, const std::vector<Part>& parts, Value* whole, size_t axis,
                      const Ints& sizes) {
-  const Attributes attributes = {{"axis", static_cast<int64_t>(axis)}, {"split", sizes}};
-  const Node& split = edit.add_node("Split", {whole}, attributes, parts.size());
+  const Node& split = add_sized_split(edit, whole, static_cast<int64_t>(axis), sizes);
   for (size_t index = 0; index < parts.size(); ++index) {
     Value* part = reshape_to(edit, split.output(index), *fact_of(parts[index].value).dims);
     if (part == nullptr) return declined("a part's shape can't be restored");

@@ -185,9 +185,13 @@ Outcome shorten(Node& last, Value* value, const Arrangement& layout, Rewriter& r
 
   const std::vector<size_t> order = Arrangement::flat(layout.current);
   if (std::ranges::is_sorted(order)) {
-    return {attempt([&](rewrite::Edit& edit) {
-      return reshape_to(edit, value, *fact_of(last.output()).dims);
-    })};
+    const Dims& dims = *fact_of(last.output()).dims;
+    // The first may be a Squeeze or an Unsqueeze that a runtime would not take.
+    return {attempt([&](rewrite::Edit& edit) { return reshape_to(edit, value, dims); }) ||
+            attempt([&](rewrite::Edit& edit) {
+              const auto target = constant_target(fact_of(value), dims);
+              return target ? edit.add("Reshape", {value, edit.ints(*target)}) : nullptr;
+            })};
   }
   const std::vector<size_t> original = Arrangement::flat(layout.source);
   const Axes runs = runs_of(order);

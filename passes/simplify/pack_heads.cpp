@@ -6,6 +6,7 @@
 #include "passes/common/reshaping.h"
 #include "passes/simplify/passes.h"
 #include "passes/simplify/sections.h"
+#include "passes/simplify/sized_split.h"
 
 namespace onnx_rewrite::passes {
 namespace {
@@ -148,8 +149,7 @@ Outcome pack_heads(Node& node, Rewriter& rewriter) {
       reshape_to(edit, node.is("Split") ? node.input(0) : project_together(edit, all), dims);
   if (cut == nullptr) return declined("no constant target cuts the heads");
   Value* moved = edit.add("Transpose", {cut}, {{"perm", perm}});
-  const Node& split = edit.add_node(
-      "Split", {moved}, {{"axis", position_of(head_axis)}, {"split", counts}}, all.size());
+  const Node& split = add_sized_split(edit, moved, position_of(head_axis), counts);
   for (size_t index = 0; index < all.size(); ++index) {
     Value* part = split.output(index);
     Ints rest = all[index].perm();

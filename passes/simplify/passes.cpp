@@ -55,7 +55,7 @@ std::vector<rewrite::Rewrite> leading_passes() {
        fix_resize_scales},
       {"split_into_chunks",
        Exact,
-       "A Split into equal sizes needs no list of them.",
+       "A model's own Split into equal sizes needs no list of them.",
        {"Split"},
        split_into_chunks},
   };

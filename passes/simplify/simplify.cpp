@@ -6,6 +6,7 @@
 #include "passes/common/unused.h"
 #include "passes/lower/fitter.h"
 #include "schema/schema.h"
+#include "target/new_forms.h"
 
 namespace onnx_rewrite::passes {
 namespace {
@@ -27,6 +28,15 @@ bool warn_of_newer_versions(const Model& model, Strings& warnings) {
   return true;
 }
 
+void veto_new_forms(rewrite::Rewriter& rewriter, const target::Target& profile,
+                    const Catalog& catalog) {
+  rewriter.veto = [&](rewrite::Edit& edit) {
+    if (catalog.is_users(rewriter.current())) return std::string_view();
+    const std::string_view reason = target::limit_of_new_node(profile, edit, rewriter);
+    return reason.empty() ? target::limit_of_reader(profile, edit, rewriter) : reason;
+  };
+}
+
 }  // namespace
 
 Simplified simplify(Model& model, const Catalog& catalog, const SimplifyOptions& options) {
@@ -34,6 +44,7 @@ Simplified simplify(Model& model, const Catalog& catalog, const SimplifyOptions&
   rewrite::Rewriter rewriter(model, {options.bans, options.max_edits, options.max_fold_growth});
   std::optional<lowering::Fitter> fitter;
   if (options.target != nullptr) fitter.emplace(*options.target, rewriter, catalog.lowerings());
+  if (options.vetoes != nullptr) veto_new_forms(rewriter, *options.vetoes, catalog);
   ExactnessGuard guard(rewriter, catalog, options.exactness);
   const shape::Assumptions assumptions = shape::with_empty_axes(model, options.assumptions);
   const auto run = [&](std::span<const rewrite::Rewrite* const> rewrites) {

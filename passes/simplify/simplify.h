@@ -21,6 +21,8 @@ struct SimplifyOptions {
   rewrite::Observer observer = {};
   /// No rewrite adds what this refuses, and what it refuses is lowered where that is possible.
   const target::Target* target = nullptr;
+  /// In place of a target: no built-in rewrite introduces a form that this refuses.
+  const target::Target* vetoes = nullptr;
   ExactnessOptions exactness = {};
 };
 

@@ -1,13 +1,14 @@
 #include <algorithm>
 
 #include "passes/simplify/passes.h"
+#include "passes/simplify/sized_split.h"
 #include "rewrite/edit.h"
 #include "shape/parameters.h"
 
 namespace onnx_rewrite::passes {
 
 Outcome split_into_chunks(Node& node, Rewriter& rewriter) {
-  if (!shape::has_parameter(node, "split")) return {};
+  if (!shape::has_parameter(node, "split") || is_sized_split(node)) return {};
   const auto sizes = shape::symbolic_parameter(node, "split");
   if (!sizes || sizes->size() != node.outputs().size()) return declined("the sizes are unknown");
   if (!provably_le(1, sizes->back())) return declined("the last part may be empty");

@@ -61,6 +61,8 @@ class Edit : public NodeBuilder {
   void refuse(std::string_view reason);
 
   void substitute(Value* from, Value* to);
+  /// Each replaced value with its replacement.
+  const std::vector<std::pair<Value*, Value*>>& substitutions() const { return substitutions_; }
   /// For repairs and conversions, which change types or shapes on purpose, and for passes that
   /// have a better proof than inference gives.
   void allow_other_shapes() { checks_shapes_ = false; }

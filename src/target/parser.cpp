@@ -13,6 +13,10 @@
 #include "target/target.h"
 
 namespace onnx_rewrite::target {
+
+/// The one file of targets/plain/.
+std::span<const EmbeddedFile> plain_profile_files();
+
 namespace {
 
 using rules::Token;
@@ -202,6 +206,12 @@ Strings builtin_target_names() {
   Strings names;
   for (const EmbeddedFile& file : builtin_target_files()) names.push_back(name_of(file));
   return names;
+}
+
+const Target& plain_profile() {
+  static const EmbeddedFile kFile = plain_profile_files().front();
+  static const Target kProfile = TargetParser(kFile.text, std::string(kFile.name), false).parse();
+  return kProfile;
 }
 
 std::string read_target(const std::string& name_or_file) {

@@ -80,18 +80,6 @@ std::vector<std::pair<size_t, std::string_view>> listed_inputs(const InputNames&
   return found;
 }
 
-bool is_limited(const Limit& limit, Node& node, rewrite::Rewriter& rewriter) {
-  try {
-    return rules::matches(limit.form, node, rewriter);
-  } catch (const TooComplex&) {
-    return true;
-  } catch (const Error&) {
-    // Unless the node is malformed, the mistake is in the target's file.
-    if (!schema::find_violation(node, std::vector<DataType>(node.inputs().size()))) throw;
-    return true;
-  }
-}
-
 /// Whether the listener stopped it.
 bool tell_refusals(const Target& target, Node& node, rewrite::Rewriter& rewriter,
                    const Listener& listener) {
@@ -114,6 +102,18 @@ bool tell_refusals(const Target& target, Node& node, rewrite::Rewriter& rewriter
 }
 
 }  // namespace
+
+bool is_limited(const Limit& limit, Node& node, rewrite::Rewriter& rewriter) {
+  try {
+    return rules::matches(limit.form, node, rewriter);
+  } catch (const TooComplex&) {
+    return true;
+  } catch (const Error&) {
+    // Unless the node is malformed, the mistake is in the target's file.
+    if (!schema::find_violation(node, std::vector<DataType>(node.inputs().size()))) throw;
+    return true;
+  }
+}
 
 bool Target::has(std::string_view op_type) const {
   return (runs_the_rest || operators.contains(op_type)) && !lacking.contains(op_type);

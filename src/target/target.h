@@ -83,6 +83,8 @@ struct Target {
 /// The files of targets/.
 std::span<const EmbeddedFile> builtin_target_files();
 Strings builtin_target_names();
+/// The forms that a rewrite without a target does not introduce. Only its limits count.
+const Target& plain_profile();
 
 /// A built-in target's text, or else that of the file. Throws Error if there is neither.
 std::string read_target(const std::string& name_or_file);
@@ -94,6 +96,8 @@ inline std::unique_ptr<Target> load_target_if_named(const std::string& name_or_f
   return name_or_file.empty() ? nullptr : std::make_unique<Target>(load_target(name_or_file));
 }
 
+/// Whether the node has the form that the limit describes.
+bool is_limited(const Limit& limit, Node& node, rewrite::Rewriter& rewriter);
 /// The reasons why the runtime would refuse or misrun a node whose facts are current.
 Strings refusals_of(const Target& target, Node& node, rewrite::Rewriter& rewriter);
 /// Whether there is any, which is quicker to tell.

@@ -1,0 +1,147 @@
+"""Without a target, no rewrite introduces a form that a tested runtime refuses or misruns."""
+
+import onnx
+import pytest
+from support.text_models import op_types, write_rules
+from target.models import model_with_weights, random_feed
+
+GATE = """g (float[1,2,4,4] x) => (float[1,2,4,4] y)
+    <float three = {3}, float zero = {0}, float six = {6}> {
+    f = Relu(x) s = GlobalAveragePool(f) a = Add(s, three) c = Clip(a, zero, six) h = Div(c, six)
+    y = Mul(f, h) }"""
+SPLIT = """g (float[1,%d,2] x) => (float[1,3,2] a, float[1,?,2] y) <int64[2] sizes = {3, %d}> {
+    a, y = Split<axis=1>(x, sizes) }"""
+MISH = "g (float[2,3] x) => (float[2,3] y) { s = Softplus(x) t = Tanh(s) y = Mul(x, t) }"
+
+
+def rearranged(source, cells, perm, result):
+    def listed(sizes):
+        return f"int64[{len(sizes)}]", "{" + str(sizes)[1:-1] + "}"
+
+    return """g (float{} x) => (float{} y) <{} cells = {}, {} flat = {}> {{
+        r = Relu(x) c = Reshape(r, cells) t = Transpose<perm={}>(c) y = Reshape(t, flat) }}
+        """.format(source, result, *listed(cells), *listed(result), perm)
+
+
+# For each: the runtime, the opset, the rewrite that is vetoed, and a model on which it would fire.
+CASES = {
+    "a gate that would meet its product": (
+        "opencv",
+        15,
+        "remove_no_ops",
+        """g (float[1,2,4,4] x) => (float[1,2,4,4] y) <int64[4] same = {1, 2, 1, 1}> {
+            f = Relu(x) s = GlobalAveragePool(f) h = HardSigmoid<alpha=0.16666667, beta=0.5>(s)
+            r = Reshape(h, same) y = Mul(f, r) }""",
+    ),
+    "unequal chunks": ("mnn", 18, "split_into_chunks", SPLIT % (5, 2)),
+    "Mish": ("mnn", 18, "fuse_mish", MISH),
+    "a padded mean": (
+        "opencv",
+        15,
+        "fold_pad_into_average_pool",
+        """g (float[1,2,4,4] x) => (float[1,2,4,4] y) <int64[8] p = {0,0,1,1,0,0,1,1}> {
+            t = Pad(x, p) y = AveragePool<kernel_shape=[3,3]>(t) }""",
+    ),
+    "a causal Conv": (
+        "opencv",
+        15,
+        "fold_pad_into_conv",
+        """g (float[1,2,6] x, float[3,2,3] w_) => (float[1,3,6] y) <int64[6] p = {0,0,2,0,0,0}> {
+            t = Pad(x, p) y = Conv<kernel_shape=[3]>(t, w_) }""",
+    ),
+    "a bias for each row": (
+        "ncnn",
+        15,
+        "fuse_bias_into_gemm",
+        """g (float[2,3] x, float[3,4] w_, float[2,4] b_) => (float[2,4] y) {
+            t = MatMul(x, w_) y = Add(t, b_) }""",
+    ),
+    "a transposed left operand": (
+        "mnn",
+        15,
+        "fuse_transpose_into_gemm",
+        """g (float[3,2] x, float[3,4] w_) => (float[2,4] y) {
+            t = Transpose<perm=[1,0]>(x) y = MatMul(t, w_) }""",
+    ),
+    "a channel shuffle": (
+        "openvino",
+        15,
+        "merge_layouts",
+        rearranged([1, 8, 3, 3], [1, 2, 4, 3, 3], [0, 2, 1, 3, 4], [1, 8, 3, 3]),
+    ),
+    "a recurrence at a batch of 1": (
+        "ncnn",
+        15,
+        "merge_layouts",
+        """g (float[5,1,3] x, float[2,8,3] w_, float[2,8,2] r_) => (float[5,1,4] y)
+          <int64[3] flat = {0, 0, -1}> {
+            h = LSTM<hidden_size=2, direction="bidirectional">(x, w_, r_)
+            t = Transpose<perm=[0,2,1,3]>(h) y = Reshape(t, flat) }""",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_only_a_target_lifts_the_veto(name, rewrite):
+    _, opset, vetoed, text = CASES[name]
+    model = model_with_weights(text, opset)
+    assert vetoed not in rewrite(model).report["rewrites"]
+    assert vetoed in rewrite(model, "--target", "onnxruntime").report["rewrites"]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_what_ran_still_runs(name, rewrite, runner, ort_session, tmp_path):
+    runtime, opset, _, text = CASES[name]
+    model = model_with_weights(text, opset)
+    feed = random_feed(model)
+    rewrite(model)
+    expected = ort_session(model).run(None, feed)
+    assert runner(runtime).fault(tmp_path / "out.onnx", feed, expected) is None
+
+
+@pytest.mark.parametrize("runtime", ["opencv", "opencv5"])
+def test_a_fused_gate_is_not_taken_for_hard_swish(runtime, rewrite, runner, ort_session, tmp_path):
+    model = model_with_weights(GATE, 15)
+    feed = random_feed(model)
+    assert "HardSigmoid" in op_types(rewrite(model).model)
+    expected = ort_session(model).run(None, feed)
+    assert runner(runtime).fault(tmp_path / "out.onnx", feed, expected) is None
+
+
+def test_a_form_that_the_model_came_with_is_still_simplified(rewrite):
+    text = """g (float[2,6] x) => (float[2,2] y) <int64[3] i = {5, 0, 2}, int64[2] j = {2, 0}> {
+        t = Gather<axis=1>(x, i) y = Gather<axis=1>(t, j) }"""
+    assert op_types(rewrite(model_with_weights(text)).model) == ["Gather"]
+
+
+def test_unsqueezes_merge_into_a_reshape_instead(rewrite):
+    text = """g (float[2,3] x) => (float[1,2,1,3] y) <int64[1] i = {1}, int64[1] j = {0}> {
+        t = Unsqueeze(x, i) y = Unsqueeze(t, j) }"""
+    model = model_with_weights(text)
+    assert op_types(rewrite(model).model) == ["Reshape"]
+    assert op_types(rewrite(model, "--target", "onnxruntime").model) == ["Unsqueeze"]
+
+
+def test_explain_gives_the_reason(tool, tmp_path):
+    onnx.save(model_with_weights(MISH), tmp_path / "in.onnx")
+    process = tool(tmp_path / "in.onnx", tmp_path / "out.onnx", "--explain", "y")
+    assert "MNN has no such operator" in process.stdout + process.stderr
+
+
+def test_the_rules_of_the_user_are_not_vetoed(rewrite, tmp_path):
+    rules = write_rules(tmp_path / "own.rules", mine="Mul(x, Tanh(Softplus(x))) => Mish(x)")
+    assert op_types(rewrite(model_with_weights(MISH), "--rules", rules).model) == ["Mish"]
+
+
+def test_equal_sizes_of_the_model_become_chunks(rewrite):
+    (split,) = rewrite(model_with_weights(SPLIT % (6, 3))).model.graph.node
+    assert len(split.input) == 1
+
+
+def test_our_split_keeps_its_sizes_in_a_second_run(rewrite):
+    text = """g (float[1,6] x) => (float[1,3] a, float[1,3] b)
+      <int64[1] zero = {0}, int64[1] one = {1}, int64[1] three = {3}, int64[1] six = {6}> {
+        a = Slice(x, zero, three, one) b = Slice(x, three, six, one) }"""
+    first = rewrite(model_with_weights(text)).model
+    assert [(node.op_type, len(node.input)) for node in first.graph.node] == [("Split", 2)]
+    assert rewrite(first).model == first
