@@ -3,10 +3,11 @@
 
     bench/runtimes.py --tool build/bin/onnx-rewrite --judge JUDGE --work FOLDER FOLDER_OR_MODEL...
 
-JUDGE is the folder of the judge's `cases.py` and `oracle.py`, which load each model and choose its
-inputs. Every model gets the first of its listed shapes, at a batch of 1, in all three columns.
+JUDGE is the folder of the judge's scripts, which load each model, choose its inputs and install
+each runtime in an environment of its own. Every model has fixed shapes, at a batch of 1.
 Results are kept in the work folder by the hash of each file, so a second run repeats only what
-has changed. The exit status is 1 if `check` passes a model that does not run, or if we write one.
+has changed. The exit status is 1 if a plain rewrite breaks a model that ran, or if a model that
+`check` passes or that we write for a target does not run.
 """
 
 import argparse
@@ -19,79 +20,72 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import onnx
-from runners import Array, Feed, Runner
+from runners import Array, Feed
 
-COLUMNS = ("as exported", "after onnxslim", "after onnx-rewrite")
-RUNTIMES = ("opencv", "opencv5", "tract", "wonnx")
+COLUMNS = ("as exported", "after onnxslim", "after a plain rewrite", "with the target")
+RUNTIMES = ("opencv", "opencv5", "tract", "wonnx", "openvino", "mnn", "ncnn", "litert")
+# Quantisers turn another runtime's rounding into whole steps.
+QUANTIZED_TOLERANCE = 0.03
 
 
 @dataclass
 class Subject:
     name: str
-    exported: Path
-    slimmed: Path
+    # The files of all columns but the last, which differs by runtime.
+    files: tuple[Path, Path, Path]
     feed: Feed
     expected: list[Array]
+    tolerance: float | None
 
 
-def fix_shapes(case: Any, path: Path) -> dict[str, list[int]]:
-    """Saves the model with static inputs, and changes nothing else."""
-    model = onnx.load(case.model)
-    shapes = {}
-    for value in model.graph.input:
-        if value.name not in case.shapes[0]:
-            continue
-        axes = value.type.tensor_type.shape.dim
-        shapes[value.name] = sizes = list(case.shapes[0][value.name])
-        if not axes[0].HasField("dim_value"):
-            sizes[0] = 1
-        for axis, size in zip(axes, sizes, strict=True):
-            axis.dim_value = size
-    if not path.exists():
-        onnx.save(model, path)
-    return shapes
+def judge(module: str) -> Any:
+    return importlib.import_module(module)
 
 
-def prepare(case: Any, oracle: Any, work: Path) -> Subject:
-    exported, slimmed = work / f"{case.name}.onnx", work / f"{case.name}.slim.onnx"
-    feed = oracle.draw_inputs(case, fix_shapes(case, exported), 0)
+def run(*command: str | Path) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def prepare(tool: Path, case: Any, work: Path) -> Subject:
+    exported, slimmed, plain = (work / f"{case.name}{x}.onnx" for x in ("", ".slim", ".plain"))
+    feed = judge("on_runtimes").freeze(case, exported)
     if not slimmed.exists():
-        command = [sys.executable, "-m", "onnxslim", str(exported), str(slimmed)]
-        subprocess.run(command, capture_output=True, check=False)
-    with Runner("onnxruntime") as reference:
-        expected = reference.run(case.reference or exported, feed)
-    if isinstance(expected, str):
-        raise SystemExit(f"ONNX Runtime does not run {case.name}: {expected}")
-    return Subject(case.name, exported, slimmed, feed, expected)
+        run(sys.executable, "-m", "onnxslim", exported, slimmed)
+    plain.unlink(missing_ok=True)
+    run(tool, exported, plain)
+    expected = judge("oracle").open_model(exported).run(None, feed)
+    is_quantized = any("Quantize" in name for name in judge("oracle").operators(exported))
+    tolerance = QUANTIZED_TOLERANCE if is_quantized else case.tolerance
+    return Subject(case.name, (exported, slimmed, plain), feed, expected, tolerance)
 
 
 def fault_of(runtime: str, path: Path, subject: Subject) -> str:
     """Empty if the runtime gives the expected outputs."""
+    if not path.exists():
+        return "not written"
     with path.open("rb") as file:
         record = path.with_name(f"{hashlib.file_digest(file, 'sha1').hexdigest()}.{runtime}")
     if not record.exists():
-        with Runner(runtime) as runner:
-            record.write_text(runner.fault(path, subject.feed, subject.expected) or "")
+        sample = (subject.feed, subject.expected, subject.tolerance)
+        record.write_text(judge("oracle").fault_on(runtime, path, *sample) or "")
     return record.read_text()
 
 
 def measure(tool: Path, runtime: str, subject: Subject) -> tuple[list[bool], list[str]]:
     """Whether the model runs right in each column, and the promises that were broken."""
-
-    def run_tool(*arguments: str | Path) -> subprocess.CompletedProcess[str]:
-        command: list[str | Path] = [tool, *arguments, "--target", runtime]
-        return subprocess.run(command, capture_output=True, text=True, check=False)
-
-    ours = subject.exported.with_name(f"ours.{runtime}.onnx")
-    ours.unlink(missing_ok=True)
-    report = json.loads(run_tool(subject.exported, ours, "--json", "-").stdout)
+    exported, target = subject.files[0], ("--target", runtime)
+    fitted = exported.with_name(f"ours.{runtime}.onnx")
+    fitted.unlink(missing_ok=True)
+    report = json.loads(run(tool, exported, fitted, "--json", "-", *target).stdout or "{}")
     faults, broken = [], []
-    for column, path in zip(COLUMNS, (subject.exported, subject.slimmed, ours), strict=True):
-        faults.append(fault_of(runtime, path, subject) if path.exists() else "not written")
-        if path.exists() and faults[-1] and run_tool("check", path).returncode == 0:
-            broken.append(f"{runtime}, {subject.name} {column}: check passes, but {faults[-1]}")
-    reasons = sorted({problem["message"] for problem in report["problems"]})
+    for column, path in zip(COLUMNS, (*subject.files, fitted), strict=True):
+        faults.append(fault_of(runtime, path, subject))
+        if faults[-1] and path.exists():
+            is_promised = path == fitted or run(tool, "check", path, *target).returncode == 0
+            broken += [f"FALSE: {runtime}, {subject.name} {column}: {faults[-1]}"] * is_promised
+    if faults[2] and not faults[0]:
+        broken.append(f"HARM: {runtime}, {subject.name}: {faults[2]}")
+    reasons = sorted({problem["message"] for problem in report.get("problems", [])})
     marks = " ".join("-" if fault else "+" for fault in faults)
     print(f"{subject.name:<24}{runtime:<9}{marks}", *reasons[:3], faults[-1][:200], flush=True)
     return [not fault for fault in faults], broken
@@ -106,20 +100,20 @@ def main() -> int:
     parser.add_argument("models", type=Path, nargs="+")
     arguments = parser.parse_args()
     sys.path.insert(0, str(arguments.judge))
-    cases, oracle = importlib.import_module("cases"), importlib.import_module("oracle")
     arguments.work.mkdir(parents=True, exist_ok=True)
 
-    sources = cases.find(arguments.models)
+    loaded = map(judge("cases").load, judge("cases").find(arguments.models))
+    cases = list(filter(judge("on_runtimes").has_only_numbers, loaded))
     rows: dict[str, list[list[bool]]] = {runtime: [] for runtime in arguments.runtimes}
     broken = []
-    for source in sources:
-        subject = prepare(cases.load(source), oracle, arguments.work)
+    for case in cases:
+        subject = prepare(arguments.tool, case, arguments.work)
         for runtime, results in rows.items():
             rights, promises = measure(arguments.tool, runtime, subject)
             results.append(rights)
             broken += promises
 
-    print(f"\n| Of {len(sources)} models | {' | '.join(COLUMNS)} |\n|---|---|---|---|")
+    print(f"\n| Of {len(cases)} models | {' | '.join(COLUMNS)} |\n|---{'|---' * len(COLUMNS)}|")
     for runtime, results in rows.items():
         counts = (str(sum(column)) for column in zip(*results, strict=True))
         print(f"| {runtime} | {' | '.join(counts)} |")
