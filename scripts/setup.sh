@@ -66,6 +66,9 @@ create_venv() {
   # The two releases of OpenCV have one name, so the newer lives apart: see bench/runners.py.
   "$venv/bin/python" -m pip install --quiet --no-deps --target "$venv/opencv5" \
     'opencv-python-headless==5.1.*'
+  # What these depend on is large or reports home, and the adapters need none of it.
+  "$venv/bin/python" -m pip install --quiet --no-deps \
+    'openvino==2026.5.*' 'MNN==3.6.*' ncnn==1.0.20261020 pnnx==20261020
   cp "$root/tests/requirements.txt" "$venv/requirements.txt"
 }
 

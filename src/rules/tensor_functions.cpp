@@ -188,6 +188,12 @@ Item producer(Arguments arguments, const Node& /*root*/) {
   return node != nullptr ? operator_of(*node) : std::string();
 }
 
+Item reader(Arguments arguments, const Node& /*root*/) {
+  const auto& uses = value(arguments[0]).uses();
+  const bool has_one = uses.size() == 1 && !uses.front().node->is_sink();
+  return has_one ? operator_of(*uses.front().node) : std::string();
+}
+
 Item outputs(Arguments arguments, const Node& /*root*/) {
   const Node* node = value(arguments[0]).producer();
   return node != nullptr ? Item(Dim(std::ssize(node->outputs()))) : Unknown();
@@ -234,6 +240,7 @@ constexpr auto kOnTensors = std::to_array<BuiltinFunction>({
     {"largest", 1, largest},
     {"users", 1, users},
     {"producer", 1, producer},
+    {"reader", 1, reader},
     {"outputs", 1, outputs},
     {"occurrences", 1, occurrences},
     {"inputs", 1, inputs},
