@@ -30,8 +30,13 @@ bool warn_of_newer_versions(const Model& model, Strings& warnings) {
 
 void veto_new_forms(rewrite::Rewriter& rewriter, const target::Target& profile,
                     const Catalog& catalog) {
-  rewriter.veto = [&](rewrite::Edit& edit) {
-    if (catalog.is_users(rewriter.current())) return std::string_view();
+  // What is off by default runs because the user asked for it, or to make the file valid.
+  std::set<std::string, std::less<>> exempt;
+  for (const Catalog::Entry& entry : catalog.entries()) {
+    if (!entry.on_by_default || catalog.is_users(entry.name)) exempt.insert(entry.name);
+  }
+  rewriter.veto = [&, exempt = std::move(exempt)](rewrite::Edit& edit) {
+    if (exempt.contains(rewriter.current())) return std::string_view();
     const std::string_view reason = target::limit_of_new_node(profile, edit, rewriter);
     return reason.empty() ? target::limit_of_reader(profile, edit, rewriter) : reason;
   };

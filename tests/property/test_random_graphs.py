@@ -57,6 +57,10 @@ def check(tool, tmp_path, fired):
     def run(case, seed):
         onnx.save(case.model, tmp_path / "in.onnx")
         flags = ["--inline-functions"] if seed % 3 == 0 else []
+        if seed % 2 == 1:
+            # It lifts the vetoes of a plain rewrite, so that every rewrite gets its turn.
+            (tmp_path / "any.target").write_text('format 2 runs all domains "local"')
+            flags += ["--target", tmp_path / "any.target"]
         first = rewrite("in.onnx", "out.onnx", "--verify", "none", *flags)
         fired.update(first["rewrites"])
         assert_left_unrepaired(case.model, first)

@@ -8,7 +8,7 @@ import pytest
 from support.text_models import model_of, operators
 from target.models import model_with_weights
 
-BUILT_IN = ["onnxruntime", "opencv", "opencv5", "tensorrt", "tract", "webgpu", "wonnx"]
+BUILT_IN = sorted(path.stem for path in (Path(__file__).parents[2] / "targets").glob("*.target"))
 LINEAR = """g (float[2,4] x, float[4,300] w_, float[300] b_) => (float[2,300] y) {
     "a.b" = MatMul(x, w_) y = Add("a.b", b_) }"""
 

@@ -19,7 +19,7 @@ attend (float[1,2,3,4] q, float[1,2,4,3] k, float[1,2,3,4] v, float[1,1,3,3] mas
 
 def test_only_a_row_that_was_nan_becomes_zeros(rewrite, ort_session):
     original = onnx.parser.parse_model(ATTENTION)
-    fused = rewrite(original).model
+    fused = rewrite(original, "--target", "onnxruntime").model
     assert "Attention" in [node.op_type for node in fused.graph.node]
 
     random = np.random.default_rng(0)
@@ -35,7 +35,7 @@ def test_only_a_row_that_was_nan_becomes_zeros(rewrite, ort_session):
 def test_a_fully_masked_row_keeps_its_result(tool, ort_session, tmp_path):
     original = onnx.parser.parse_model(ATTENTION)
     onnx.save(original, tmp_path / "in.onnx")
-    tool(tmp_path / "in.onnx", tmp_path / "out.onnx")
+    tool(tmp_path / "in.onnx", tmp_path / "out.onnx", "--target", "onnxruntime")
     assert "Attention" in [node.op_type for node in onnx.load(tmp_path / "out.onnx").graph.node]
 
     random = np.random.default_rng(0)

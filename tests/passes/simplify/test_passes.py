@@ -217,7 +217,10 @@ def test_pass(tool, tmp_path, case):
     source, target, report = (tmp_path / name for name in ("in.onnx", "out.onnx", "report.json"))
     original = case.model()
     onnx.save(original, source)
-    tool(source, target, "--passes", case.rewrite, "--verify", "none", "--json", report)
+    flags = ("--passes", case.rewrite, "--verify", "none", "--json", report)
+    # A target lifts the vetoes of a plain rewrite.
+    (tmp_path / "any.target").write_text("format 2 runs all")
+    tool(source, target, *flags, "--target", tmp_path / "any.target")
     result = onnx.load(target)
     assert (case.rewrite in json.loads(report.read_text())["rewrites"]) == (case.left is not None)
     if case.left is not None:
@@ -259,7 +262,8 @@ def test_a_fusion_waits_for_proof_that_its_input_is_not_empty(tool, tmp_path, fu
     for source, fuses in (("e = Neg(x)", True), (EMPTY_SELECTION % axis, False)):
         model = Case("", "float[N,2,M,2] x", f"{constants} {source} {body}", None, 23).model()
         onnx.save(model, tmp_path / "in.onnx")
-        tool(tmp_path / "in.onnx", tmp_path / "out.onnx", "--verify", "none")
+        flags = ("--verify", "none", "--target", "onnxruntime")
+        tool(tmp_path / "in.onnx", tmp_path / "out.onnx", *flags)
         assert (fused in operators(tmp_path / "out.onnx")) == fuses
 
 

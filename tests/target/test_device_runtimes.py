@@ -1,0 +1,64 @@
+"""A sample of what the targets for OpenVINO, MNN, ncnn and LiteRT cure, on the real runtimes."""
+
+import importlib.util
+
+import pytest
+from target.models import model_with_weights, random_feed
+
+# As TensorFlow exports a recurrence: it counts by itself, and carries its weight.
+WHILE = """g (float[3,1,4] x, float[1,4] h, float[4,4] w_) => (float[1,4] y)
+    <bool go = {1}, int32 zero = {0}, int32 one = {1}, int32 %s> {
+    n, y, same = Loop(, go, zero, h, w_) <body = b (int64 trip, bool c, int32 i, float[1,4] v,
+        float[4,4] w) => (bool more, int32 j, float[1,4] u, float[4,4] w) {
+        row = Gather(x, i) p = MatMul(v, w) s = Add(row, p) u = Tanh(s)
+        j = Add(i, one) more = Less(j, steps) }> }"""
+
+CASES = {
+    "openvino: a while loop": WHILE % "steps = {3}",
+    "openvino: a Pad that wraps": """
+        g (float[1,2,3,4] x) => (float[1,2,3,7] y) <int64[8] p = {0,0,0,1,0,0,0,2}> {
+            y = Pad<mode="wrap">(x, p) }""",
+    "mnn: a guarded Softmax": """
+        g (float[1,3,4] x) => (float[1,3,4] y) <float zero = {0}> {
+            p = Softmax<axis=-1>(x) bad = IsNaN(p) y = Where(bad, zero, p) }""",
+    "mnn: a pool without strides": """
+        g (float[1,2,4,4] x) => (float[1,2,3,3] y) { y = MaxPool<kernel_shape=[2,2]>(x) }""",
+    "ncnn: a mask of integers": """
+        g (float[1,3,8] x, int64[1,8] mask) => (float[1,3,8] y) <float low = {-inf}> {
+            on = Cast<to=9>(mask) s = Where(on, x, low) y = Softmax<axis=-1>(s) }""",
+    "ncnn: six axes": """
+        g (float[1,4,6,2] x) => (float[4,6,2] y)
+          <int64[6] cells = {1,2,2,2,3,2}, int64[3] windows = {4,6,2}> {
+            c = Reshape(x, cells) t = Transpose<perm=[0,1,3,2,4,5]>(c) y = Reshape(t, windows) }""",
+    "ncnn: a small table": """
+        g (int64[1,5] ids, float[2,6] w_) => (float[1,5,6] y) { y = Gather<axis=0>(w_, ids) }""",
+    "litert: an Elu with another alpha": """
+        g (float[2,4] x) => (float[2,4] y) { y = Elu<alpha=0.3>(x) }""",
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_it_runs_only_after_the_rewrite(name, runner, fit, problems, ort_session, tmp_path):
+    runtime = name.split(":")[0]
+    model = model_with_weights(CASES[name], opset=19)
+    assert fit(model, runtime)["verification"]["verdict"] == "verified"
+    assert problems(tmp_path / "out.onnx", "--target", runtime) == []
+    if runtime == "litert" and not importlib.util.find_spec("onnx2tf"):
+        pytest.skip("onnx2tf pins its own releases of ONNX and NumPy, so it is not installed")
+    feed = random_feed(model)
+    expected = ort_session(model).run(None, feed)
+    assert runner(runtime).fault(tmp_path / "in.onnx", feed, expected) is not None
+    assert runner(runtime).fault(tmp_path / "out.onnx", feed, expected) is None
+
+
+def test_a_loop_that_counts_to_an_input_is_not_unrolled(fit):
+    text = (WHILE % "unused = {3}").replace("float[1,4] h,", "float[1,4] h, int32 steps,")
+    report = fit(model_with_weights(text), "litert", status=1)
+    assert "unroll_counted_loop" not in report["rewrites"]
+
+
+@pytest.mark.parametrize("target", ["mnn", "ncnn"])
+def test_the_examples_of_a_target_hold(target, tool, tmp_path):
+    _, rules = tool("--show-target", target).stdout.split("\n# Lowerings\n")
+    (tmp_path / "own.rules").write_text("format 2\n" + rules)
+    tool("test-rules", tmp_path / "own.rules")
