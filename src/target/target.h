@@ -101,6 +101,8 @@ struct Target {
 /// The files of targets/.
 std::span<const EmbeddedFile> builtin_target_files();
 Strings builtin_target_names();
+/// The forms that a rewrite without a target does not introduce. Only its limits count.
+const Target& plain_profile();
 
 /// A built-in target's text, or else that of the file. Throws Error if there is neither.
 std::string read_target(const std::string& name_or_file);
@@ -112,6 +114,8 @@ inline std::unique_ptr<Target> load_target_if_named(const std::string& name_or_f
   return name_or_file.empty() ? nullptr : std::make_unique<Target>(load_target(name_or_file));
 }
 
+/// Whether the node has the form that the limit describes.
+bool is_limited(const Limit& limit, Node& node, rewrite::Rewriter& rewriter);
 /// Whether the runtime has the node's operator, which the standard lacks at the node's opset.
 bool has_nonstandard(const Target& target, const Node& node);
 /// Whether it has that only if the user supplies a plugin.
