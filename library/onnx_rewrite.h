@@ -34,7 +34,7 @@ __attribute__((visibility("default"))) void onnx_rewrite_call(
 // different releases of this header can be linked into one program.
 // NOLINTNEXTLINE(modernize-concat-nested-namespaces): that would need C++20.
 namespace onnx_rewrite {
-inline namespace v3 {
+inline namespace v2 {
 
 /// A tensor of numbers.
 struct Array {
@@ -124,7 +124,7 @@ struct Options {
   std::string output_dir = {};
   /// run: The format of those files. Default: npy, or pb with --input-dir (npy|pb).
   std::string format = {};
-  /// rewrite: full compares the outputs at a second size, and fails if they drift apart
+  /// rewrite: With full, also compare the outputs at a second size, and fail if they drift apart
   /// (default|none|full).
   std::string verify = {};
   /// rewrite, diff, run, debug: Run with an input at this shape; * in NAME is any text.
@@ -510,11 +510,10 @@ inline std::map<std::string, Array> run_model(const ModelInput& model,
   return outputs;
 }
 
-}  // namespace v3
+}  // namespace v2
 
 // For programs that spell it out.
-namespace v1 = v3;  // NOLINT(misc-unused-alias-decls)
-namespace v2 = v3;  // NOLINT(misc-unused-alias-decls)
+namespace v1 = v2;  // NOLINT(misc-unused-alias-decls)
 
 }  // namespace onnx_rewrite
 

@@ -72,11 +72,11 @@ enum Where : uint16_t {
   kDiff = 4,
   kInspect = 8,
   kRun = 16,
+  kDebug = 32,
   /// `merge` takes the options of a rewrite too.
-  kMerge = 1024,
-  kShellOnly = 32,
-  kNotInPython = 64,
-  kDebug = 128,
+  kMerge = 64,
+  kShellOnly = 128,
+  kNotInPython = 256,
 };
 
 template <typename... Types>

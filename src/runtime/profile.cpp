@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "schema/schema.h"
 #include "support/error.h"
 
 namespace onnx_rewrite::runtime {
@@ -49,11 +50,16 @@ Profile Profile::empty(const std::string& runtime, const Model& model) {
   Profile profile;
   profile.name_ = "<learned>";
   profile.head_ = fmt::format("format 2\nruntime \"{}\"\n\nruns all\n", defused(runtime));
+  std::set<std::string> nonstandard;
   for (const Node* node : all_nodes(model)) {
     if (!node->domain.empty() && model.functions.called_by(*node) == nullptr) {
       profile.assumed_domains_.insert(node->domain);
     }
+    if (node->domain.empty() && schema::find_operator(node->op_type, node->opset) == nullptr) {
+      nonstandard.insert(defused(node->op_type));
+    }
   }
+  for (const std::string& name : nonstandard) profile.head_ += fmt::format("runs \"{}\"\n", name);
   return profile;
 }
 
