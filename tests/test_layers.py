@@ -20,7 +20,7 @@ ALLOWED = {
     # The verifier must not share a mistake with the shape rules or the rewrites.
     "verify": "eval ops schema",
     "diff": "eval io ops verify",
-    "target": "rules schema",
+    "target": "rewrite rules schema",
     "options": "io target verify",
     "report": "diff options shape verify",
     "runtime": "eval io ops options report schema shape target verify",

@@ -148,8 +148,10 @@ class ParameterRules {
 
   /// A mean that is spelled as a sum and a division.
   void scale() const {
-    const Node* sum = node_.input(0)->producer();
-    const auto& factor = fact_of(node_.input(1)).value;
+    const size_t own = node_.is("Mul") && fact_of(node_.input(0)).value ? 1 : 0;
+    if (node_.input(own) == nullptr) return;
+    const Node* sum = node_.input(own)->producer();
+    const auto& factor = fact_of(node_.input(1 - own)).value;
     if (sum == nullptr || !sum->is("ReduceSum") || !factor || factor->count() != 1) return;
     Dim count = 1;
     for (const int64_t axis : shape::reduced_axes(*sum).value_or(Ints())) {

@@ -22,12 +22,18 @@ bool is_same_along(const Tensor& tensor, size_t axis) {
   return identical(ops::expand(first, tensor.sizes()), tensor);
 }
 
+/// Any other start may itself come from the size, as that of positions which end at 0.
+bool is_first_position(double number) {
+  return number >= 0 && number <= 2;
+}
+
 /// Positions such as 0, 1, 2, on one axis. Fewer than three show no pattern.
 bool counts_along(const Tensor& tensor, size_t axis) {
   if (tensor.count() != tensor.sizes()[axis] || tensor.count() < 3) return false;
   const std::vector<double> numbers = ops::to_doubles(tensor);
   const auto breaks_off = [](double a, double b) { return b != a + 1; };
-  return std::ranges::adjacent_find(numbers, breaks_off) == numbers.end();
+  return is_first_position(numbers.front()) &&
+         std::ranges::adjacent_find(numbers, breaks_off) == numbers.end();
 }
 
 /// A square with one element up to its diagonal, and another beyond it.
@@ -109,6 +115,8 @@ class Grower {
   bool grow_range(Node& node) {
     const Dims* step = fact_of(node.input(2)).integers();
     if (step == nullptr || *step != Dims{1}) return false;
+    const std::optional<Tensor>& start = fact_of(node.input(0)).value;
+    if (start && !std::ranges::all_of(ops::to_doubles(*start), is_first_position)) return false;
     rewrite::NodeBuilder build(node, &flow_.model());
     Value* count = build.cast(scalar_size(node, build), fact_of(node.input(0)).type);
     node.set_input(1, build.add("Add", {node.input(0), count}));

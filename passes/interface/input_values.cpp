@@ -23,10 +23,12 @@ namespace {
 
 /// "16000", "true" or "[0.5,1]", as a vector. Whole numbers stay integers, so that none is rounded.
 Tensor parse_literal(std::string text) {
-  std::erase_if(text, [](char letter) { return letter == '[' || letter == ']' || letter == ' '; });
+  std::ranges::replace_if(text, [](char letter) { return letter == '[' || letter == ']'; }, ' ');
   Ints wholes;
   std::vector<double> reals;
   for (std::string word : split(text, ',')) {
+    word.erase(0, word.find_first_not_of(' '));
+    word.erase(word.find_last_not_of(' ') + 1);
     if (word == "true" || word == "True") word = "1";
     if (word == "false" || word == "False") word = "0";
     const auto real = parse_number<double>(word);

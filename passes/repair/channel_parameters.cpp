@@ -1,6 +1,8 @@
 // Parameters that old exporters wrote with one element for each channel, where the opset has since
 // come to want another shape.
 
+#include <algorithm>
+
 #include "ir/fact.h"
 #include "passes/repair/node_repairs.h"
 #include "rewrite/node_builder.h"
@@ -14,6 +16,17 @@ bool slopes_miss_last_axis(const Node& node, const Dim& slopes) {
   const Dim& last = fact_of(node.input(0)).dims->back();
   if (!slopes.is_constant() || slopes == 1) return false;
   if (last.is_constant()) return last != slopes;
+  const auto fits = [&](const Type& type) {
+    return type.shape && !type.shape->empty() && type.shape->back().size == slopes.constant();
+  };
+  const auto is_fitting_output = [&](const Use& use) {
+    return use.node->is_sink() && fits(use.node->graph().ports()[use.index].type);
+  };
+  const Value* result = node.output();
+  if (result == nullptr || fits(node.input(0)->declared) || fits(result->declared) ||
+      std::ranges::any_of(result->uses(), is_fitting_output)) {
+    return false;
+  }
   // A dynamic last axis may hold the features, unless the producer is known to put them second.
   const Node* producer = node.input(0)->producer();
   return producer != nullptr && schema::has_trait(*producer, schema::kPerSample);

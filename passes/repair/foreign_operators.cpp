@@ -7,6 +7,7 @@
 
 #include "passes/opset/node_adapter.h"
 #include "passes/repair/node_repairs.h"
+#include "shape/infer.h"
 
 namespace onnx_rewrite::passes {
 namespace {
@@ -108,9 +109,11 @@ NodeRepair replace_foreign_operator(Node& node, const Model& model) {
   }
   std::vector<Replacement> replacements;
   NodeAdapter adapter(node, node.opset, model, replacements);
-  adapter.replace({known->spell != nullptr
-                       ? known->spell(Spelling(adapter))
-                       : adapter.add(std::string(known->meaning), node.inputs())});
+  Value* result = known->spell != nullptr ? known->spell(Spelling(adapter))
+                                          : adapter.add(std::string(known->meaning), node.inputs());
+  adapter.replace({result});
+  // It has taken over the foreign node's fact, which says nothing.
+  if (result->producer() != nullptr) shape::infer_node(*result->producer(), model);
   return fmt::format("ONNX has no {}, so it became {}", known->name, known->meaning);
 }
 

@@ -34,8 +34,10 @@ bool is_cast_result(const Value& value) {
 
 bool exceeds_float16(const Value& value) {
   if (!value.is_constant()) return false;
-  return std::ranges::any_of(ops::to_doubles(*value.data), [](double number) {
-    return std::isfinite(number) && std::abs(number) > 65504;
+  return std::ranges::any_of(ops::to_doubles(*value.data), [&](double number) {
+    // A weight may lose its smallest elements, but an epsilon or a factor must not vanish.
+    const bool vanishes = value.data->count() == 1 && number != 0 && std::abs(number) < 0x1p-24;
+    return vanishes || (std::isfinite(number) && std::abs(number) > 65504);
   });
 }
 
@@ -145,6 +147,10 @@ class TypeChoice {
                       {fmt::format("in {}, as frameworks promote", name_of(real)),
                        fmt::format("in {}, as its result is declared", name_of(whole))});
     }
+    if (node_.is("Div") && !is_integer(result_)) {
+      refuse_readings(node_, fmt::format("it mixes {} and {}", name_of(a), name_of(b)),
+                      {"as a division of integers", "as a true division, in float"});
+    }
     const auto [narrow, wide] = bits_of(a) < bits_of(b) ? std::pair(a, b) : std::pair(b, a);
     const bool holds_both =
         bits_of(narrow) < bits_of(wide) && (is_signed_integer(wide) || !is_signed_integer(narrow));
@@ -162,7 +168,9 @@ class TypeChoice {
     if (bits_of(narrow) == bits_of(wide)) return DataType::Float;
     if (result_ == wide || (narrow == DataType::Float16 && exceeds_float16(wider))) return wide;
     if (result_ == narrow || recorded_type(&wider) == narrow) return narrow;
-    const bool was_missed = wider.is_constant() || is_cast_result(wider);
+    const bool was_missed =
+        wider.is_constant() ||
+        (is_cast_result(wider) && !is_integer(fact_of(wider.producer()->input(0)).type));
     return was_missed && !narrower.is_constant() ? narrow : wide;
   }
 

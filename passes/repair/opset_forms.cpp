@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <map>
 
 #include "ir/fact.h"
 #include "passes/repair/node_repairs.h"
@@ -115,21 +116,22 @@ NodeRepair adopt_opset_of_types(Node& node, const Model& /*model*/) {
 void expect_meanings_survive(const Model& model) {
   const std::vector<Node*> nodes = all_nodes(model);
   const int declared = model.graph->opset();
-  const Node* oldest = nullptr;
+  // By opset, the first node that has its form. One that a repair has built is no evidence.
+  std::map<int, const Node*> witnesses;
   for (const Node* node : nodes) {
-    // A node that a repair has built is no evidence. It has the origin of another.
-    const bool is_older =
-        node->domain.empty() && node->opset < declared && node->origin == node->id();
-    if (is_older && (oldest == nullptr || node->opset < oldest->opset)) oldest = node;
+    if (node->domain.empty() && node->opset != declared && node->origin == node->id()) {
+      witnesses.emplace(node->opset, node);
+    }
   }
-  if (oldest == nullptr) return;
-  for (const Node* node : nodes) {
-    const auto change = meaning_change_of(*node);
-    if (!change || change->since <= oldest->opset || node->opset < change->since) continue;
-    refuse_meanings(*node,
-                    fmt::format("the model declares opset {}, but {} has the form of opset {}",
-                                declared, describe(*oldest), oldest->opset),
-                    *change);
+  for (const auto& [opset, witness] : witnesses) {
+    for (const Node* node : nodes) {
+      const auto change = meaning_change_of(*node);
+      if (!change || (opset < change->since) == (node->opset < change->since)) continue;
+      refuse_meanings(*node,
+                      fmt::format("the model declares opset {}, but {} has the form of opset {}",
+                                  declared, describe(*witness), opset),
+                      *change);
+    }
   }
 }
 

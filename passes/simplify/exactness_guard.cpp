@@ -51,7 +51,7 @@ ExactnessGuard::ExactnessGuard(rewrite::Rewriter& rewriter, const Catalog& catal
                                ExactnessOptions options)
     : rewriter_(rewriter),
       options_(std::move(options)),
-      hazards_(find_rounding_hazards(rewriter.model())),
+      hazards_(find_rounding_hazards(rewriter.model(), options_.lowers)),
       next_veto_(std::exchange(rewriter.veto, std::bind_front(&ExactnessGuard::veto, this))) {
   for (const Catalog::Entry& entry : catalog.entries()) {
     declarations_[entry.name] = {entry.exactness, entry.kind == Catalog::Kind::Lowering};
@@ -92,7 +92,7 @@ std::string_view ExactnessGuard::veto(rewrite::Edit& edit) {
 
 bool ExactnessGuard::reconsider() {
   if (vetoed_.empty() || options_.everywhere) return false;
-  const RoundingHazards left = find_rounding_hazards(rewriter_.model());
+  const RoundingHazards left = find_rounding_hazards(rewriter_.model(), options_.lowers);
   bool frees_a_node = false;
   for (const auto kind : {&RoundingHazards::on_sizes, &RoundingHazards::before_steps,
                           &RoundingHazards::before_quantizers}) {

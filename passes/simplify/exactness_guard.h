@@ -15,6 +15,8 @@ namespace onnx_rewrite::passes {
 struct ExactnessOptions {
   bool everywhere = false;
   bool before_quantizers = true;
+  /// There is a target, for which nodes may be lowered.
+  bool lowers = false;
   /// At the nodes of these origins.
   std::set<Id> origins = {};
 };

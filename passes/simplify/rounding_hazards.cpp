@@ -68,7 +68,7 @@ class Finder {
     for (const Graph* root : model.roots()) trace_forward(*root);
   }
 
-  RoundingHazards find() const {
+  RoundingHazards find(bool lowers) const {
     Values steps;
     Values quantized;
     for (const Node* node : nodes_) {
@@ -90,7 +90,8 @@ class Finder {
     RoundingHazards hazards;
     for (const Node* node : nodes_) {
       // The arithmetic into which a quantiser is lowered has its origin, or that of its reader.
-      if (std::ranges::any_of(node->outputs(), is_quantized) || may_be_lowered_to_rounding(*node)) {
+      if (std::ranges::any_of(node->outputs(), is_quantized) ||
+          (lowers && may_be_lowered_to_rounding(*node))) {
         hazards.before_quantizers.insert(node->origin);
       }
       // A rewrite of its reader, as of x * (1 / size), changes how a fragile value is computed.
@@ -191,8 +192,8 @@ class Finder {
 
 }  // namespace
 
-RoundingHazards find_rounding_hazards(const Model& model) {
-  return Finder(model).find();
+RoundingHazards find_rounding_hazards(const Model& model, bool lowers) {
+  return Finder(model).find(lowers);
 }
 
 }  // namespace onnx_rewrite::passes

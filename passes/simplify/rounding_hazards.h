@@ -18,7 +18,7 @@ struct RoundingHazards {
   std::unordered_set<Id> before_quantizers;
 };
 
-/// Needs no facts.
-RoundingHazards find_rounding_hazards(const Model& model);
+/// Needs no facts. With `lowers`, a quantiser may yet become arithmetic.
+RoundingHazards find_rounding_hazards(const Model& model, bool lowers);
 
 }  // namespace onnx_rewrite::passes

@@ -17,7 +17,9 @@ Journal simplify_within(Job& job, Strings& warnings, Model& model,
   SimplifyOptions how = simplify_options(constraints);
   how.max_fold_growth = options.max_fold_growth.value_or(how.max_fold_growth);
   how.target = job.target;
-  if (job.target == nullptr) how.vetoes = &target::plain_profile();
+  how.exactness.lowers = job.target != nullptr;
+  // Whoever names the passes wants them made.
+  if (job.target == nullptr && options.passes.empty()) how.vetoes = &target::plain_profile();
   how.exactness.everywhere = options.exact;
   // With a tolerance of the user's own, the free run decides.
   how.exactness.before_quantizers = !options.rtol && !options.atol;

@@ -7,6 +7,7 @@
 #include "ir/fact.h"
 #include "passes/lower/stages.h"
 #include "passes/repair/model_problems.h"
+#include "passes/repair/repair_invalid_nodes.h"
 #include "pipeline/file_check.h"
 #include "pipeline/stages.h"
 #include "schema/schema.h"
@@ -80,6 +81,8 @@ void find_model_problems(Model& model, const target::Target* target, bool tries_
 
 passes::Proposed fit_and_check_result(passes::Job& job) {
   passes::fit_file_to_target(job);
+  // New nodes share their name hints, which the writer would make unique in the same way.
+  passes::rename_duplicate_nodes(job.model);
   // A lowering may give inference new reason to think that an axis can be empty.
   if (job.model.graph->opset() <= schema::newest_opset() &&
       !passes::find_stale_shapes(job.model).empty()) {

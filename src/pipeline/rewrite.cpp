@@ -149,6 +149,14 @@ class Pipeline {
     others.target.clear();
     io::FilesRead files = files_read_for(others);
     if (!input_.memory) files.add_model(input_.path, loaded.data_files);
+    if (second_ != nullptr && !second_->memory) {
+      files.add_model(second_->path,
+                      io::load_model(*second_, options_.initializer_inputs).data_files);
+    }
+    std::error_code no_path;
+    if (std::filesystem::is_regular_file(options_.runtime, no_path)) {
+      files.add(options_.runtime, "the runtime");
+    }
     files.expect_spared_by(path);
     const auto is_at = [&](const std::filesystem::path& other) {
       return weakly_canonical(absolute(path)) == weakly_canonical(absolute(other));
@@ -169,6 +177,7 @@ class Pipeline {
     file_check_.enable_inference_workarounds(catalog);
     passes::Job job =
         job_for(io::load_model(input_, options.initializer_inputs), options, catalog, &target);
+    if (second_ != nullptr) add_second(job, io::load_model(*second_, options.initializer_inputs));
     try {
       run_all_stages(job);
     } catch (const Error&) {

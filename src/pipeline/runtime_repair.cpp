@@ -356,10 +356,14 @@ std::vector<runtime::Sample> RuntimeRepair::samples_for(const passes::Job& job) 
   const Model interface = clone(job.model);
   const report::Renamed::Names& renamed = job.result.renamed.values;
   for (Value* input : interface.graph->inputs()) {
-    const auto old = std::ranges::find(renamed, input->name, [](auto& e) { return e.second; });
-    if (old != renamed.end() && options_.rename_identifiers == Renaming::All) {
-      input->name = old->first;
-    }
+    const auto undo = [&](bool was_asked) {
+      const auto old = std::ranges::find_if(renamed, [&](const auto& entry) {
+        return entry.second == input->name && options_.rename.contains(entry.first) == was_asked;
+      });
+      if (old != renamed.end()) input->name = old->first;
+    };
+    if (options_.rename_identifiers == Renaming::All) undo(false);
+    undo(true);
     const auto type = loaded_input_types_.find(input->name);
     if (options_.convert_io && type != loaded_input_types_.end()) {
       input->declared.element = type->second;

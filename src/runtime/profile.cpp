@@ -59,7 +59,8 @@ Profile Profile::empty(const std::string& runtime, const Model& model) {
       nonstandard.insert(defused(node->op_type));
     }
   }
-  for (const std::string& name : nonstandard) profile.head_ += fmt::format("runs \"{}\"\n", name);
+  for (const std::string& name : nonstandard)
+    profile.head_ += fmt::format("runs \"ai.onnx::{}\"\n", name);
   return profile;
 }
 

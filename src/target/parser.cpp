@@ -45,8 +45,11 @@ class TargetParser {
     if (target_.operators.empty() && target_.operators_by_opset.empty() && !target_.runs_the_rest) {
       tokens_.expected(R"("runs" and the operators that the runtime has)");
     }
-    // In format 1, `runs all` also means the names that the standard lacks.
-    if (target_.runs_the_rest && rules_.format() == 1) target_.domains.insert("");
+    // In format 1, `runs` goes by the name, also where the standard lacks that.
+    if (rules_.format() == 1) {
+      if (target_.runs_the_rest) target_.domains.insert("");
+      for (const auto& [name, types] : target_.operators) target_.nonstandard.insert(name);
+    }
     // `runs all` takes in the operators of the default domain that the file itself declares.
     for (const auto& [name, external] : rules_.externals()) {
       if (target_.runs_the_rest && external.domain.empty()) {

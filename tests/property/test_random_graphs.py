@@ -23,11 +23,15 @@ def seeds(quick):
     return range(*map(int, os.environ.get("ONNX_REWRITE_SEEDS", str(quick)).split(":")))
 
 
-def assert_left_unrepaired(model, report):
+def assert_left_unrepaired(case, report):
     """An axis whose name says nothing may be a batch, so there the flag may be suggested."""
     assert report["repairs"] == []
-    shapes = {value.name: shape_of(value) for value in model.graph.input}
+    shapes = {value.name: shape_of(value) for value in case.model.graph.input}
     for warning in report["warnings"]:
+        # That is true of a second input whose rows follow from a static first one.
+        if only := re.match(r"the model runs only where rows = (\d+),", warning):
+            assert {len(feed["rows_"]) for feed in case.feeds} == {int(only[1])}, warning
+            continue
         suggestion = re.match(r'a size of \d+ may be baked in for axis 0 of "(\w+)"', warning)
         assert suggestion, warning
         assert shapes[suggestion[1]][0] not in FIRST_AXES_BY_MEANING, warning
@@ -63,13 +67,13 @@ def check(tool, tmp_path, fired):
             flags += ["--target", tmp_path / "any.target"]
         first = rewrite("in.onnx", "out.onnx", "--verify", "none", *flags)
         fired.update(first["rewrites"])
-        assert_left_unrepaired(case.model, first)
+        assert_left_unrepaired(case, first)
         result = onnx.load(tmp_path / "out.onnx")
         assert_accepted_alike(case.model, result)
         assert_same_results(case.model, result, case.feeds)
 
         second = rewrite("out.onnx", "again.onnx", "--verify", "none", *flags)
-        assert_left_unrepaired(case.model, second)
+        assert_left_unrepaired(case, second)
         is_settled = (tmp_path / "again.onnx").read_bytes() == (tmp_path / "out.onnx").read_bytes()
         if not is_settled and lost_a_concat(first):
             rewrite("again.onnx", "out.onnx", "--verify", "none", *flags)

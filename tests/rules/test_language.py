@@ -123,3 +123,8 @@ def test_only_in_format_1_does_runs_all_take_any_name(rewrite, tmp_path, version
     target.write_text(f"format {version}\nruns all")
     result = rewrite(one_node("Ramp(x)"), "--target", target, status=status)
     assert (result.model is None) == bool(status)
+
+
+def test_a_rule_that_is_named_is_made_whatever_other_runtimes_lack(rewrite):
+    graph = "g (float[N] x) => (float[N] y) { s = Softplus(x)  t = Tanh(s)  y = Mul(x, t) }"
+    assert op_types(rewrite(model_of(graph), "--passes", "fuse_mish").model) == ["Mish"]

@@ -152,3 +152,17 @@ def test_nothing_outlives_a_call(is_interrupted, binary, tmp_path):
         assert select.select([pipe], [], [], 60)[0] and pipe.read() == b""
     assert list((tmp_path / "temp").iterdir()) == []
     assert not (tmp_path / "out.onnx").exists()
+
+
+def test_test_data_follows_a_renamed_input(rewrite, faulty, tmp_path):
+    np.save(tmp_path / "x.npy", np.ones([2, 1, 3], np.float32))
+    flags = ("--rename", "x=angle", "--test-input", f"x:{tmp_path}/x.npy")
+    assert rewrite(model_of(SINE), *flags, "--runtime", faulty()).report["confirmed_on"]
+
+
+def test_a_saved_target_does_not_replace_the_runtime(rewrite, tmp_path):
+    board = tmp_path / "board.sh"
+    board.write_text("#!/bin/sh\n")
+    board.chmod(0o755)
+    rewrite(model_of(SINE), "--runtime", board, "--save-target", board, status=2)
+    assert board.read_text() == "#!/bin/sh\n"

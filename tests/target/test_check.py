@@ -116,7 +116,7 @@ def test_a_file_that_is_no_model_is_bad_input(tool, tmp_path):
 
 FAULTY = {
     "an operator that does not exist": "g (float[2] x) => (float[2] y) { y = Nonesuch(x) }",
-    "operands of two types": "g (float[2] x, int64[2] i) => (float[2] y) { y = Add(x, i) }",
+    "operands of two types": "g (float[2] x, string[2] i) => (float[2] y) { y = Add(x, i) }",
     "operands that do not fit": "g (float[2,3] x) => (float[?,?] y) { y = MatMul(x, x) }",
     "an output of another type": "g (float[2] x) => (int64[2] y) { y = Relu(x) }",
 }

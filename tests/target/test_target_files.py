@@ -16,7 +16,7 @@ LINEAR = """g (float[2,4] x, float[4,300] w_, float[300] b_) => (float[2,300] y)
 @pytest.fixture
 def target(tmp_path):
     def write(statements):
-        (tmp_path / "own.target").write_text(f"format 1\n{statements}\n")
+        (tmp_path / "own.target").write_text(f"format 2\n{statements}\n")
         return tmp_path / "own.target"
 
     return write

@@ -166,6 +166,8 @@ REFUSED = {
     "which of its parts": ("[bad] y, z = Split<axis = 1>(x, s)", ", int64[2] s = {2, 4}"),
     "pads more at the end": ("[bad] y = Pad(x, p)", ", int64[4] p = {0, 0, 0, 2}"),
     "meant as their number": ("s = ReduceSum(x, one)  [bad] y = Div(s, k)", ", float k = {6}"),
+    "divides a sum": ("s = ReduceSum(x, one)  [bad] y = Mul(k, s)", ", float k = {0.1666667}"),
+    "the weights": ("[bad] y = Add(x, back)", ", float[6] back = {-5, -4, -3, -2, -1, 0}"),
     "its k": ("[bad] y, i = TopK(x, six)",),
     "may be fixed": ("[bad] y = Resize(x, , , s)", ", int64[2] s = {1, 12}"),
     "its size 6": ("[bad] y = Resize(x, , , row)",),

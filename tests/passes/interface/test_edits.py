@@ -129,6 +129,7 @@ def test_zipmap_goes_only_on_request(rewrite, outputs_of):
         (SWITCHED, ["--input-value", "rate"], "expected NAME=VALUE"),
         (SWITCHED, ["--input-value", "rate=1.5"], "int64 cannot hold it"),
         (SWITCHED, ["--input-value", "rate=fast"], "is no number"),
+        (SWITCHED, ["--input-value", "rate=[1 2]"], "is no number"),
         (SWITCHED, ["--input-value", "past=0"], "leaves its shape open"),
         (SWITCHED, ["--input-value", "past=1,2,3"], "it has 3 elements"),
         (SWITCHED, ["--input-layout", "x:nhwc"], "needs 3 or 4 axes"),

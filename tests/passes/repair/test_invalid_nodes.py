@@ -204,3 +204,37 @@ def test_duplicate_node_names_are_listed_and_repaired(repaired, tool, tmp_path):
     report = json.loads(tool("check", tmp_path / "in.onnx", "--json", status=1).stdout)
     [problem] = report["problems"]
     assert (problem["node"], problem["fix"]) == ("layer", "")
+
+
+def test_a_foreign_operator_may_read_another(repaired):
+    (y,) = repaired("g (float[2,3] x) => (float[2,3] y) { s = Erfc(x)  y = Square(s) }", 13, x=X)
+    np.testing.assert_allclose(y, np.vectorize(math.erfc)(X) ** 2, atol=1e-6)
+
+
+def test_an_epsilon_is_not_rounded_to_zero(repaired):
+    text = """g (float16[2] x) => (float16[2] y) <float tiny = {1e-12}> {
+        a = Abs(x)  d = Add(a, tiny)  y = Div(x, d) }"""
+    (y,) = repaired(text, 13, x=np.array([0, -3], np.float16))
+    assert y.tolist() == [0, -1]
+
+
+def test_slopes_stay_where_the_file_records_that_they_fit(rewrite):
+    text = """g (float[1,2,H,W] x) => (float[1,2,2,2] y)
+        <float[2] s = {0.1, 0.5}, float[2,2,1,1] w = {1, 0, 0, 1}> {
+        c = Conv(x, w)  y = PRelu(c, s) }"""
+    assert rewrite(model_of(text, 13)).repairs == []
+
+
+@pytest.mark.parametrize(
+    ("text", "opset"),
+    [
+        ("(int32[2] x, int64[2] n) => (float[2] y) { [bad] d = Div(x, n) y = Cast<to=1>(d) }", 13),
+        (
+            """(float[1,2,2] x) => (float[1,1,2,2] y) <int64[1] a = {0}> {
+                [bad] s = Softmax<axis = 1>(x)  y = Unsqueeze(s, a) }""",
+            11,
+        ),
+    ],
+)
+def test_a_division_of_mixed_integers_and_a_lowered_softmax_are_refused(rewrite, text, opset):
+    assert 'node "bad"' in rewrite(model_of("g " + text, opset), status=2).stderr
