@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdio>
+#include <functional>
 
 #include "apps/onnx-rewrite/console.h"
 #include "io/output_file.h"
@@ -49,7 +50,7 @@ void expect_places_for_reports(const Options& options, const Strings& models,
   const std::string json = options.json == kStandardStream ? "" : options.json;
   for (const auto& [flag, path] : {std::pair("--json", json), {"--html", options.html}}) {
     if (path.empty()) continue;
-    const auto is_it = [&](const std::string& other) { return is_same_file(path, other); };
+    const auto is_it = std::bind_front(is_same_file, path);
     if (std::ranges::any_of(models, is_it) || std::ranges::any_of(written, is_it)) {
       fail("{} {}: the report would overwrite the model", flag, path);
     }

@@ -320,7 +320,7 @@ class ParameterRules {
   /// An odd scale is the quotient of two traced sizes.
   void expect_round_scales(const Ints& axes) const {
     const auto& operand = fact_of(node_.input(node_.opset < 11 ? 1 : 2)).value;
-    const Floats listed = node_.get<Floats>("scales", {});
+    const auto listed = node_.get<Floats>("scales", {});
     const std::vector<double> scales =
         operand ? ops::to_doubles(*operand) : std::vector<double>(listed.begin(), listed.end());
     const auto is_whole = [](double number) {

@@ -162,8 +162,8 @@ void SizeFlow::set_sizes(Node& node, size_t operand, const std::map<size_t, Dims
   note_edit(node);
 }
 
-size_t SizeFlow::reading_of(const std::string& key, Fork fork) {
-  forks_.try_emplace(key, std::move(fork));
+size_t SizeFlow::reading_of(const std::string& key, const Fork& fork) {
+  forks_.try_emplace(key, fork);
   const auto found = readings_.find(key);
   return found != readings_.end() ? found->second : 0;
 }

@@ -60,7 +60,7 @@ class SizeFlow {
   /// Replaces some elements of an operand that is a list of sizes.
   void set_sizes(Node& node, size_t operand, const std::map<size_t, Dims>& sizes);
 
-  size_t reading_of(const std::string& key, Fork fork);
+  size_t reading_of(const std::string& key, const Fork& fork);
   const std::map<std::string, Fork>& forks() const { return forks_; }
 
   /// Notes that a node had a size baked in.

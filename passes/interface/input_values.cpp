@@ -103,13 +103,14 @@ Tensor constant_for(const Type& type, const NamedValues::mapped_type& value) {
 Proposed make_inputs_constant(Job& job) {
   const Values& inputs = job.model.graph->inputs();
   std::map<size_t, Tensor> constants;
-  for (const auto& [name, value] : job.options.input_values) {
-    const Value& input = verify::input_named(job.model, name);
+  for (const auto& given : job.options.input_values) {
+    const Value& input = verify::input_named(job.model, given.first);
     const auto where = [&] {
       return fmt::format(R"(input "{}" is {}, and cannot take its value)", input.name,
                          describe(input.declared));
     };
-    const Tensor tensor = with_context(where, [&] { return constant_for(input.declared, value); });
+    const Tensor tensor =
+        with_context(where, [&] { return constant_for(input.declared, given.second); });
     constants[std::ranges::find(inputs, &input) - inputs.begin()] = tensor;
 
     // Axes of the same name in other inputs have that size too.

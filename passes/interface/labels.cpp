@@ -91,7 +91,7 @@ const Node* zipmap_behind(const Value& value) {
 }
 
 Strings class_labels_of(const Node& zipmap) {
-  Strings labels = zipmap.get<Strings>("classlabels_strings", {});
+  auto labels = zipmap.get<Strings>("classlabels_strings", {});
   for (const int64_t label : zipmap.get<Ints>("classlabels_int64s", {})) {
     labels.push_back(std::to_string(label));
   }
@@ -176,7 +176,8 @@ Proposed edit_metadata(Job& job) {
   }
   for (const auto& [key, value] : job.options.metadata) {
     if (key.empty()) fail(R"(the metadata "{}" needs a key)", value);
-    std::erase_if(metadata, [&](const auto& entry) { return entry.first == key; });
+    const std::string_view replaced = key;
+    std::erase_if(metadata, [&](const auto& entry) { return entry.first == replaced; });
     metadata.emplace_back(key, value);
     note(key, "was set");
   }

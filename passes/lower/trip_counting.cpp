@@ -19,7 +19,7 @@ class Counters {
  public:
   std::optional<Tensor> of(const Value* value) const {
     if (value == nullptr) return std::nullopt;
-    if (value->is_constant() && value->data->count() == 1) return *value->data;
+    if (value->is_constant() && value->data->count() == 1) return value->data;
     const auto found = known_.find(value);
     return found != known_.end() ? std::optional(found->second) : std::nullopt;
   }

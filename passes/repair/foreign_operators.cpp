@@ -97,7 +97,7 @@ bool is_only_a_note(const Attribute& attribute) {
 }  // namespace
 
 NodeRepair replace_foreign_operator(Node& node, const Model& model) {
-  const auto known = std::ranges::find(kForeignOperators, node.op_type, &ForeignOperator::name);
+  const auto* known = std::ranges::find(kForeignOperators, node.op_type, &ForeignOperator::name);
   if (known == kForeignOperators.end() || node.inputs().size() != known->operands ||
       std::ranges::count(node.inputs(), nullptr) > 0 || node.outputs().size() != 1 ||
       !std::ranges::all_of(node.attributes, is_only_a_note)) {

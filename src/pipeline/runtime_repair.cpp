@@ -7,6 +7,8 @@
 
 #include "pipeline/runtime_repair.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <ranges>
 

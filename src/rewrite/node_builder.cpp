@@ -27,6 +27,7 @@ Node& NodeBuilder::create(const std::string& op_type, const Values& inputs, Attr
   return node;
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): subclasses change their copy
 Value* NodeBuilder::add(const std::string& op_type, Values inputs, Attributes attributes) {
   return create(op_type, inputs, std::move(attributes), 1).output();
 }

@@ -1,5 +1,7 @@
 #include "runtime/versions.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "ir/tensor_type.h"

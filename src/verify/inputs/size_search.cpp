@@ -65,6 +65,7 @@ std::vector<Ints> ladder(const SizeSpace& space, int64_t batch) {
 /// For models that were traced at one size, whatever their inputs declare.
 std::vector<Ints> usual_squares(const SizeSpace& space, int64_t batch) {
   std::vector<Ints> points;
+  points.reserve(kUsualSizes.size());
   for (const int64_t size : kUsualSizes) points.push_back(square(space, size, batch));
   return points;
 }
