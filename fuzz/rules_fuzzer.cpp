@@ -10,7 +10,7 @@ using namespace onnx_rewrite;
 
 namespace {
 
-bool is_small(const rewrite::ExampleInput& input) {
+bool is_small(const rules::ExampleInput& input) {
   double elements = 1;
   for (const Axis& axis : input.type.shape.value_or(std::vector<Axis>())) {
     elements *= static_cast<double>(axis.size.value_or(1));

@@ -7,6 +7,7 @@
 
 #include "io/limits.h"
 #include "io/proto.h"
+#include "ir/error.h"
 #include "ir/order.h"
 #include "ir/tensor_type.h"
 #include "support/error.h"

@@ -3,6 +3,7 @@
 
 #include "io/text_formats.h"
 
+#include <fmt/ranges.h>
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/text_format.h>
 #include <google/protobuf/util/json_util.h>

@@ -1,5 +1,7 @@
 #include "options/options.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
 #include <ranges>
@@ -18,7 +20,7 @@ class TextReader {
   TextReader(const OptionRow& row, std::string_view label, std::string_view text)
       : row_(row), label_(label), text_(text) {}
 
-  void read(bool& into) const { into = true; }
+  static void read(bool& into) { into = true; }
   void read(Paths& into) const { into.emplace_back(text_); }
   void read(Samples& into) const { into.emplace_back(std::filesystem::path(text_)); }
   void read(ByteCount& into) const { into = parse_bytes(label_, text_); }

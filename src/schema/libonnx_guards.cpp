@@ -20,7 +20,7 @@ bool is_safe(std::string_view attribute, int64_t value, size_t outputs) {
   if (attribute == "axis") return value >= -kLargestAxis && value <= kLargestAxis;
   if (attribute == "batch_dims") return value >= 0;
   if (is_named({"left_window_size", "right_window_size"})) return value >= -1;
-  if (attribute == "num_outputs") return value <= static_cast<int64_t>(outputs);
+  if (attribute == "num_outputs") return std::cmp_less_equal(value, outputs);
   if (is_named({"blocksize", "kv_num_heads", "q_num_heads"})) {
     return value >= 1 && value <= kLargestFactor;
   }
