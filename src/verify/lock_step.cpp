@@ -20,6 +20,8 @@ namespace onnx_rewrite::verify {
 namespace {
 
 constexpr int64_t kWorkPerNode = 500;
+/// A sequence is copied item by item, however small those are.
+constexpr int64_t kWorkPerItem = 64;
 /// The first trips of a run are free, however heavy. Loops are cut off once the rest cost this
 /// much.
 constexpr int64_t kFreeTrips = 256;
@@ -202,6 +204,10 @@ class LockStep {
       if (found_nothing_.empty()) found_nothing_ = describe(node) + " selected nothing";
     }
     record.work += kWorkPerNode + element_total(inputs) + element_total(results);
+    for (const Datum& result : results) {
+      const auto* sequence = std::get_if<Sequence>(&result);
+      if (sequence != nullptr) record.work += kWorkPerItem * std::ssize(sequence->items);
+    }
     return results;
   }
 
