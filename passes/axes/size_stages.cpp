@@ -187,21 +187,25 @@ Proposed free_baked_sizes(Job& job) {
   const auto failure =
       verify::failure_off_trace(job.model, *trace, job.early_verify_options(job.model));
   if (!failure) return {};
-  job.faults.push_back({Diagnostic::Kind::Shape,
-                        fmt::format("the model runs only where {}, and fails {}",
-                                    describe_sizes(job.model, trace->freed), *failure),
-                        label_of(*baked.node)});
-  const std::string excuse = job.faults.back().message + "\nit was not repaired: ";
+  const std::string finding = fmt::format("the model runs where {}, but fails {}",
+                                          describe_sizes(job.model, trace->freed), *failure);
+  const std::string excuse = finding + "\nit was not repaired: ";
   if (!freed) {
+    // That size may be the one that was meant, so it keeps no target from being met.
     const std::string advice = obstacle->fix ? "\ntry " + report::flags_of(*obstacle->fix) : "";
     job.result.warnings.push_back(excuse + obstacle->message + advice);
+    job.suspicions.push_back(job.result.warnings.back());
     return {};
   }
   Proposal proposal = propose_sizes(job, *trace, std::move(*freed));
   proposal.excuse = excuse;
-  proposal.record = [&job, record = proposal.record] {
+  const Diagnostic fault = {.kind = Diagnostic::Kind::Shape,
+                            .message = finding,
+                            .node = label_of(*baked.node),
+                            .fix = Fix()};
+  proposal.record = [&job, fault, record = proposal.record] {
     record();
-    job.faults.back().fix = Fix();
+    job.faults.push_back(fault);
   };
   return proposal;
 }

@@ -8,10 +8,11 @@ import json
 import os
 import re
 
+import numpy as np
 import onnx
 import pytest
 from property.float_sizes import float_size_case
-from property.oracle import assert_accepted_alike, assert_same_results
+from property.oracle import RuntimeRefusal, assert_accepted_alike, assert_same_results, run_all
 from property.random_graphs import FIRST_AXES_BY_MEANING, random_case
 from property.rule_examples import EXAMPLES, varied_example
 from support.text_models import shape_of
@@ -23,14 +24,22 @@ def seeds(quick):
     return range(*map(int, os.environ.get("ONNX_REWRITE_SEEDS", str(quick)).split(":")))
 
 
+def feed_at_sizes(warning, feed):
+    """The feed, stretched to the shapes at which the warning says that the model fails."""
+    listed = re.search(r"fails at (.*?): ", warning)[1]
+    shapes = {name: json.loads(shape) for name, shape in re.findall(r"(\w+) (\[.*?\])", listed)}
+    return {name: np.resize(array, shapes.get(name, array.shape)) for name, array in feed.items()}
+
+
 def assert_left_unrepaired(case, report):
     """An axis whose name says nothing may be a batch, so there the flag may be suggested."""
     assert report["repairs"] == []
     shapes = {value.name: shape_of(value) for value in case.model.graph.input}
     for warning in report["warnings"]:
-        # That is true of a second input whose rows follow from a static first one.
-        if only := re.match(r"the model runs only where rows = (\d+),", warning):
-            assert {len(feed["rows_"]) for feed in case.feeds} == {int(only[1])}, warning
+        # An axis that is declared dynamic may follow from a static input or from a weight.
+        if re.match(r"the model runs where .*, but fails at ", warning):
+            with pytest.raises(RuntimeRefusal):
+                run_all(case.model, [feed_at_sizes(warning, case.feeds[0])])
             continue
         suggestion = re.match(r'a size of \d+ may be baked in for axis 0 of "(\w+)"', warning)
         assert suggestion, warning

@@ -48,7 +48,7 @@ def test_a_length_is_freed_and_equal_numbers_stay(rewrite, outputs_of, length, f
 def test_the_repair_is_listed_by_check_and_can_be_skipped(rewrite, tool, tmp_path):
     assert rewrite(attention("length"), "--skip", "free_sizes").repairs == []
     printed = tool("check", tmp_path / "in.onnx", status=1).stdout
-    assert "runs only where length = 4" in printed
+    assert "runs where length = 4" in printed
     assert "a rewrite, with no flag" in printed
 
 
@@ -263,5 +263,5 @@ def test_a_table_that_nobody_asked_about_is_only_named(rewrite):
     text = f"g (float[1,L] x) => (float[1,L] y) <{TABLE[1:]}> {{ [bad] y = Add(x, table) }}"
     result = rewrite(model_of(text))
     assert result.repairs == []
-    assert "runs only where L = 6" in result.stderr
+    assert "runs where L = 6" in result.stderr
     assert 'it was not repaired: node "bad"' in result.stderr
