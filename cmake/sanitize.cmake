@@ -24,7 +24,8 @@ elseif(ONNX_REWRITE_SANITIZE STREQUAL "thread")
   endforeach()
   # This one holds oneTBB's templates, and declares their effect instead.
   list(FILTER threaded EXCLUDE REGEX "/support/parallel\\.cpp$")
-  set_source_files_properties(src/support/parallel.cpp PROPERTIES COMPILE_DEFINITIONS ONNX_REWRITE_TSAN)
+  set_source_files_properties(src/support/parallel.cpp
+    PROPERTIES COMPILE_DEFINITIONS ONNX_REWRITE_TSAN)
   set_source_files_properties(${threaded} PROPERTIES
     COMPILE_OPTIONS "-fsanitize=thread;-O1;-g1" SKIP_PRECOMPILE_HEADERS ON)
   add_link_options(-fsanitize=thread)
