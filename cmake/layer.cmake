@@ -4,19 +4,26 @@ set(common_headers
     <ranges> <set> <span> <string> <unordered_map> <unordered_set> <variant> <vector>
     <fmt/format.h> <fmt/ranges.h>)
 
-# add_layer(NAME FOLDER [BATCH files] USES targets... HIDES targets...)
+# add_layer(NAME FOLDER [LIGHT] [BATCH files] USES targets... HIDES targets...)
 # A static library of the folder's sources. Its headers may include those of USES, but not of HIDES.
 #
 # Sources are compiled in batches, since most of the time goes into templates that they share. So
 # the names in their unnamed namespaces must differ. A smaller BATCH makes a rebuild quicker.
+# A LIGHT layer has no hot loops, and is optimised less.
 function(add_layer name folder)
-  cmake_parse_arguments(PARSE_ARGV 2 layer "" "BATCH" "USES;HIDES")
+  cmake_parse_arguments(PARSE_ARGV 2 layer "LIGHT" "BATCH" "USES;HIDES")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_library(${name} STATIC ${sources})
-  if(name STREQUAL "support")
+  # A precompiled header serves one level of optimisation. The lowest layer at each level makes it.
+  set(maker support)
+  if(layer_LIGHT)
+    set(maker options)
+    target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
+  endif()
+  if(name STREQUAL maker)
     target_precompile_headers(${name} PRIVATE ${common_headers})
   else()
-    target_precompile_headers(${name} REUSE_FROM support)
+    target_precompile_headers(${name} REUSE_FROM ${maker})
   endif()
   if(NOT layer_BATCH)
     set(layer_BATCH 16)
