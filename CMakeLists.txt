@@ -72,7 +72,7 @@ add_layer(options src/options LIGHT USES target verify)
 add_layer(report src/report LIGHT USES options diff HIDES nlohmann_json::nlohmann_json)
 include(cmake/page.cmake)
 add_layer(runtime src/runtime LIGHT USES report)
-add_layer(passes passes BATCH 10 USES report HIDES ${flat_tables})
+add_layer(passes passes LIGHT BATCH 10 USES report HIDES ${flat_tables})
 add_layer(compat src/compat LIGHT USES passes)
 add_layer(pipeline src/pipeline LIGHT USES compat runtime)
 

@@ -9,7 +9,7 @@ set(common_headers
 #
 # Sources are compiled in batches, since most of the time goes into templates that they share. So
 # the names in their unnamed namespaces must differ. A smaller BATCH makes a rebuild quicker.
-# A LIGHT layer has no hot loops, and is optimised less.
+# A LIGHT layer leaves the hot loops to those below it, and is optimised less.
 function(add_layer name folder)
   cmake_parse_arguments(PARSE_ARGV 2 layer "LIGHT" "BATCH" "USES;HIDES")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
